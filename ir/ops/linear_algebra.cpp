@@ -1,0 +1,116 @@
+// Factorisations, inverses and determinants.
+
+#include <cmath>
+
+#include "ir/ops/bounds.h"
+#include "ir/ops/families.h"
+
+namespace torchvet::ops {
+namespace {
+
+void any_finite(Call& call) {
+  for (size_t i = 0; i < call.result_count(); ++i) call.give(Range::finite(call.dtype(i)), i);
+}
+
+/// Whether the smallest eigenvalue stays above what rounding can take from it.
+bool is_definite(const Call& call, Arg matrix) {
+  const Abstract& a = call.abstract(matrix);
+  const double n = most(call.type(matrix).size(-1));
+  return a.eigenvalue_floor > 0 &&
+         a.eigenvalue_floor > 4 * n * n * epsilon(call.type(matrix).dtype) * a.range.magnitude();
+}
+
+void fails_everywhere(Call& call, Arg matrix, std::string_view cause, const Range& yields) {
+  call.hazard({.kind = Hazard::Kind::Undefined,
+               .operand = call.index(matrix),
+               .yields = yields,
+               .cause = cause});
+  if (yields.empty()) return;
+  for (unsigned i = 0; i < call.node().arguments.size(); ++i)
+    gradient_pole(call, i, call.in(i), cause);
+}
+
+void cholesky(Call& call) {
+  any_finite(call);
+  const Abstract& a = call.abstract(0);
+  if (!is_definite(call, 0)) {
+    const bool reports = call.node().is_any_of("linalg_cholesky_ex");
+    fails_everywhere(call, 0, "get a matrix that is not positive definite",
+                     reports ? Range::non_finite() : Range{});
+  }
+  if (call.node().is_any_of("linalg_cholesky_ex") && !is_definite(call, 0)) return;
+  // Where it returns at all, the diagonal is positive and no element passes the root of a pivot.
+  const double pivot = is_definite(call, 0) ? a.eigenvalue_floor / 2 : limits(call.dtype()).tiniest;
+  call.give(Range::symmetric(std::sqrt(a.range.magnitude()) * 1.01)).eigenvalue_floor =
+      std::sqrt(pivot);
+}
+
+/// Needs the operand `matrix` to be invertible. Some raise if it is not, and all can overflow.
+OpSpec inverting(std::string_view names, int matrix) {
+  return OpSpec(
+             names,
+             [matrix](Call& call) {
+               any_finite(call);
+               const bool factor = call.node().base_name().find("cholesky") != std::string::npos ||
+                                   call.node().base_name().find("triangular") != std::string::npos;
+               if (factor ? call.abstract(matrix).eigenvalue_floor > 0 : is_definite(call, matrix))
+                 return;
+               if (call.has("unitriangular") && !call.may_be_off("unitriangular")) return;
+               fails_everywhere(call, matrix, "get a singular matrix", Range::non_finite());
+             })
+      .risky();
+}
+
+/// Backward divides by the gaps between the values, if the vectors are used.
+OpSpec spectral(std::string_view names, size_t values, std::string_view cause) {
+  return OpSpec(names,
+                [=](Call& call) {
+                  const Abstract& a = call.abstract(0);
+                  const double largest = a.range.magnitude() * most(call.type(0).count()) * 1.01;
+                  const bool singular = cause.find("singular") != std::string_view::npos;
+                  const Range sizes = up_to(largest);
+                  Range spectrum = singular ? sizes : sizes.join(sizes.negated());
+                  if (is_definite(call, 0)) {
+                    spectrum = spectrum.meet(Range::between(a.eigenvalue_floor / 2, kInf));
+                  }
+                  call.give_all(Range::symmetric(1.01));
+                  call.give(spectrum, values);
+                  const bool one_value = call.type(0).size(-1) == 1 && call.type(0).size(-2) == 1;
+                  if (call.result_count() > 1 && !one_value) gradient_pole(call, 0, a.range, cause);
+                })
+      .risky();
+}
+
+void matrix_norm(Call& call) {
+  call.give(up_to(call.in(0).magnitude() * most(call.type(0).count()) * 1.01 +
+                  most(call.type(0).count())));
+}
+
+}  // namespace
+
+OpFamily linear_algebra() {
+  return {
+      OpSpec("cholesky linalg_cholesky linalg_cholesky_ex", cholesky).risky(),
+      inverting("inverse linalg_inv linalg_inv_ex linalg_solve linalg_solve_ex _linalg_solve_ex "
+                "linalg_solve_triangular cholesky_inverse logdet slogdet linalg_slogdet "
+                "_linalg_slogdet",
+                0),
+      inverting("cholesky_solve triangular_solve", 1),
+      spectral("svd linalg_svd _linalg_svd", 1, "get repeated singular values"),
+      spectral("linalg_svdvals", 0, "get repeated singular values"),
+      spectral("linalg_eigh _linalg_eigh linalg_eigvalsh", 0, "get repeated eigenvalues"),
+      OpSpec("qr linalg_qr",
+             [](Call& call) {
+               any_finite(call);
+               gradient_pole(call, 0, call.in(0), "get a matrix without full rank");
+             })
+          .risky(),
+      OpSpec("det linalg_det _linalg_det linalg_multi_dot", any_finite),
+      OpSpec("linalg_norm linalg_matrix_norm nuclear_norm", matrix_norm).magnitude(),
+      OpSpec("linalg_matrix_rank",
+             [](Call& call) { call.give(up_to(most(call.type(0).size(-1)))); })
+          .no_gradient(),
+  };
+}
+
+}  // namespace torchvet::ops
