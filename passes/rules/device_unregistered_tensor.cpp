@@ -1,0 +1,49 @@
+#include "passes/rules/grouping.h"
+#include "passes/rules/rules.h"
+
+namespace torchvet::rules {
+namespace {
+
+void run(PassManager& passes, Findings& findings) {
+  std::vector<TensorGroup> groups;
+  std::vector<const ModuleTensor*> seen;
+  for (const Meeting& meeting : passes.meetings()) {
+    const ModuleTensor* tensor = meeting.pinned.tensor;
+    if (tensor == nullptr || tensor->kind != ModuleTensor::Kind::Attribute ||
+        llvm::is_contained(seen, tensor)) {
+      continue;
+    }
+    seen.push_back(tensor);
+    add_by_line(groups, meeting.node, *tensor);
+  }
+  for (const TensorGroup& group : groups) {
+    const std::string subject = group.names.empty()
+                                    ? "a tensor here is no parameter or buffer, so it stays"
+                                    : group.sentence("is no parameter or buffer, so it stays",
+                                                     "are no parameters or buffers, so they stay");
+    Finding& finding =
+        findings.certain(group.node, subject + " on the CPU when the model moves").finding;
+    finding.tensors = group.names;
+    finding.fix =
+        "keep it with self.register_buffer(name, tensor), or move it here with .to(x.device)";
+  }
+}
+
+}  // namespace
+
+const Rule kUnregisteredTensor{
+    {"device/unregistered-tensor", Level::Error,
+     "A tensor that `.to()` leaves behind meets one that it moves.",
+     R"(`model.to("cuda")` moves parameters and buffers, but no other attribute. The model works on the
+CPU and raises on any accelerator.
+
+```python
+self.mean = torch.tensor([0.4, 0.5, 0.6])                      # stays behind
+self.register_buffer("mean", torch.tensor([0.4, 0.5, 0.6]))    # moves
+```
+
+Quiet for tensors without dimensions, for indices, and for a tensor that is moved where it is used.
+A trace does not keep the attribute's name.)"},
+    run};
+
+}  // namespace torchvet::rules

@@ -1,0 +1,43 @@
+#include "passes/rules/grouping.h"
+#include "passes/rules/rules.h"
+
+namespace torchvet::rules {
+namespace {
+
+void run(PassManager& passes, Findings& findings) {
+  std::vector<TensorGroup> groups;
+  for (const ModuleTensor* tensor : trainable_with(Reach::None, passes)) {
+    add_by_line(groups, passes.first_use(*tensor->value), *tensor);
+  }
+  for (const TensorGroup& group : groups) {
+    Finding& finding = findings
+                           .certain(group.node, group.sentence("reaches", "reach") +
+                                                    " no output and will never train")
+                           .finding;
+    finding.tensors = group.names;
+    finding.fix = group.node == nullptr ? "use it in forward, or remove it"
+                                        : "use the result of this line, or remove the parameter";
+    if (group.node == nullptr && passes.graph().capture == Capture::Trace) {
+      finding.notes.emplace_back("a trace also loses a parameter that is read through .data");
+    }
+  }
+}
+
+}  // namespace
+
+const Rule kUnusedParameter{
+    {"gradient/unused-parameter", Level::Error, "No output depends on a trainable parameter.",
+     R"(The parameter keeps its initial value, and DistributedDataParallel stops at it.
+
+```python
+hidden = torch.tanh(self.mix(x))
+return self.head(x)        # `mix` is thrown away
+return self.head(hidden)   # `mix` trains
+```
+
+Quiet for tied weights of which one name is read, and for a parameter that a scripted model reads
+only in the mode (train or eval) that it was not saved in. An export on the meta device loses ties,
+so there it is quiet for a parameter with the shape of one that is read.)"},
+    run};
+
+}  // namespace torchvet::rules

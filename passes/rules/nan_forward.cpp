@@ -1,0 +1,23 @@
+#include "passes/rules/numeric.h"
+#include "passes/rules/rules.h"
+
+namespace torchvet::rules {
+
+const Rule kNanForward{
+    {"nan/forward", Level::Error,
+     "An operator can be undefined in a way that no clamp of its domain prevents.",
+     R"(Examples are `0 * inf` with the infinity of a mask, a softmax over a fully masked row, the mean of an
+empty selection, the unbiased spread of one sample, and a factorisation of a singular matrix.
+
+```python
+loss = losses[mask].mean()                               # NaN if the mask is empty
+loss = (losses * mask).sum() / mask.sum().clamp(min=1)
+```
+
+Quiet for a mask that leaves an element in every row, as a causal one does. A note where a built-in
+loss could get only labels that it ignores, unless `--range` says that it can.)"},
+    [](PassManager& passes, Findings& findings) {
+      report_causes(NumericKind::Forward, passes, findings);
+    }};
+
+}  // namespace torchvet::rules

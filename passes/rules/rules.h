@@ -1,0 +1,22 @@
+#pragma once
+
+#include "passes/rule.h"
+
+namespace torchvet::rules {
+
+extern const Rule kAlwaysZeroGradient;
+extern const Rule kBlockedGradient;
+extern const Rule kDoubleSoftmax;
+extern const Rule kFrozenParameter;
+extern const Rule kIneffectiveGuard;
+extern const Rule kMissingClamp;
+extern const Rule kNanForward;
+extern const Rule kNanGradient;
+extern const Rule kNanState;
+extern const Rule kOutputRange;
+extern const Rule kPinnedDevice;
+extern const Rule kShouldBeFrozen;
+extern const Rule kUnregisteredTensor;
+extern const Rule kUnusedParameter;
+
+}  // namespace torchvet::rules
