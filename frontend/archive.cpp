@@ -1,0 +1,174 @@
+#include "frontend/archive.h"
+
+#include <caffe2/serialize/inline_container.h>
+#include <llvm/ADT/STLExtras.h>
+#include <llvm/Support/Endian.h>
+#include <llvm/Support/FileSystem.h>
+#include <llvm/Support/Process.h>
+#include <sys/mman.h>
+#include <torch/csrc/jit/serialization/unpickler.h>
+
+#include <unordered_set>
+
+#include "bridge/values.h"
+#include "ir/error.h"
+#include "ir/text.h"
+
+namespace torchvet {
+namespace {
+
+constexpr size_t kMethodInHeader = 8;
+/// Deflate cannot shrink anything by more.
+constexpr size_t kBestCompression = 1100;
+
+class BytesAdapter final : public caffe2::serialize::ReadAdapterInterface {
+ public:
+  explicit BytesAdapter(std::string_view bytes) : bytes_(bytes) {}
+  size_t size() const override { return bytes_.size(); }
+  size_t read(uint64_t position, void* buffer, size_t count, const char* /*what*/) const override {
+    return position > bytes_.size() ? 0 : bytes_.copy(static_cast<char*>(buffer), count, position);
+  }
+
+ private:
+  std::string_view bytes_;
+};
+
+/// Visits each tensor in nested containers and objects, which may hold each other.
+void for_each_tensor(const c10::IValue& root, const std::function<void(const at::Tensor&)>& visit) {
+  std::unordered_set<const void*> seen;
+  for (std::vector<c10::IValue> pending{root}; !pending.empty();) {
+    const c10::IValue value = std::move(pending.back());
+    pending.pop_back();
+    if (value.isTensor()) {
+      visit(value.toTensor());
+    } else if (value.isPtrType() && seen.insert(value.internalToPointer()).second) {
+      llvm::append_range(pending, elements_of(value));
+    }
+  }
+}
+
+}  // namespace
+
+Bytes map_file(const std::string& path) {
+  namespace fs = llvm::sys::fs;
+  const auto require = [](std::error_code error) {
+    if (error) throw InputError(format("cannot read it ({0}); check the path", error.message()));
+  };
+  fs::file_status status;
+  require(fs::status(path, status));
+  if (!fs::is_regular_file(status))
+    throw InputError("it is not a regular file; give the path of a saved file");
+  if (status.getSize() == 0) throw InputError("the file is empty; save it again");
+  int descriptor = -1;
+  require(fs::openFileForRead(path, descriptor));
+  std::error_code error;
+  auto region = std::make_shared<fs::mapped_file_region>(descriptor, fs::mapped_file_region::priv,
+                                                         status.getSize(), 0, error);
+  fs::closeFile(descriptor);
+  require(error);
+  return {{region->const_data(), region->size()}, region};
+}
+
+void release_pages(const Bytes& file, const void* data, size_t size) {
+  const size_t offset =
+      reinterpret_cast<uintptr_t>(data) - reinterpret_cast<uintptr_t>(file.view.data());
+  if (offset >= file.view.size()) return;
+  const size_t first = offset - offset % llvm::sys::Process::getPageSizeEstimate();
+  // The mapping is private and writable, though it is handed around as constant.
+  madvise(const_cast<char*>(file.view.data()) + first,
+          std::min(offset + size, file.view.size()) - first, MADV_DONTNEED);
+}
+
+void check_extent(c10::IntArrayRef sizes, c10::IntArrayRef strides, int64_t offset,
+                  size_t item_size, size_t available, const std::string& record) {
+  if (llvm::is_contained(sizes, 0)) return;
+  bool valid = offset >= 0 && sizes.size() == strides.size();
+  auto elements = static_cast<long double>(offset) + 1;
+  for (size_t i = 0; valid && i < sizes.size(); ++i) {
+    valid = sizes[i] > 0 && strides[i] >= 0;
+    elements += static_cast<long double>(sizes[i] - 1) * strides[i];
+  }
+  if (!valid || elements * item_size > available) {
+    throw InputError(
+        format("the tensor record {0} is shorter than its shape {1} needs ({2} bytes are "
+               "there); the file is damaged, so save it again",
+               record, c10::str(sizes), available));
+  }
+}
+
+c10::DataPtr data_pointer(const Bytes& bytes) {
+  return {const_cast<char*>(bytes.view.data()), new Bytes(bytes),
+          [](void* context) { delete static_cast<Bytes*>(context); }, c10::kCPU};
+}
+
+Archive::Archive(Bytes bytes)
+    : bytes_(std::move(bytes)),
+      reader_(std::make_shared<caffe2::serialize::PyTorchStreamReader>(
+          std::make_shared<BytesAdapter>(bytes_.view))) {}
+
+uint64_t Archive::version() const { return reader_->version(); }
+bool Archive::has(const std::string& record) const { return reader_->hasRecord(record); }
+std::vector<std::string> Archive::records() const { return reader_->getAllRecords(); }
+
+Bytes Archive::read(const std::string& record) const {
+  if (!has(record))
+    throw InputError(format("the record {0} is missing; save the file again", record));
+  const size_t header = reader_->getRecordHeaderOffset(record);
+  const size_t offset = reader_->getRecordOffset(record);
+  const size_t size = reader_->getRecordSize(record);
+  const std::string_view all = bytes_.view;
+  const bool inside = header + kMethodInHeader + 2 <= offset && offset <= all.size();
+  const bool stored =
+      inside && llvm::support::endian::read16le(all.data() + header + kMethodInHeader) == 0;
+  if (!inside || size / (stored ? 1 : kBestCompression) > all.size() - offset) {
+    throw InputError(format("the record {0} is cut off; copy or save the file again", record));
+  }
+  // Kernels need tensors aligned, which another zip tool does not see to.
+  if (stored && reinterpret_cast<uintptr_t>(all.data() + offset) % 16 == 0) {
+    return {all.substr(offset, size), bytes_.owner};
+  }
+  auto copy = std::make_shared<at::DataPtr>(std::get<0>(reader_->getRecord(record)));
+  return {{static_cast<const char*>(copy->get()), size}, copy};
+}
+
+c10::IValue Archive::unpickle(const std::string& name, const PickleClasses& classes) const {
+  const Bytes pickle = read(name + ".pkl");
+  std::string_view rest = pickle.view;
+  std::map<const void*, std::pair<std::string, size_t>> records;
+  const auto check = [&](const at::Tensor& tensor) {
+    if (!tensor.defined() || !tensor.has_storage()) return;
+    const auto [record, size] = records[tensor.storage().data()];
+    check_extent(tensor.sizes(), tensor.strides(), tensor.storage_offset(), tensor.itemsize(), size,
+                 record);
+  };
+  const auto refuse_class = [](const c10::QualifiedName& type) -> c10::StrongTypePtr {
+    throw InputError(
+        format("it holds a {0}, and only tensors, numbers, tuples, lists and dicts can be "
+               "read; save those",
+               type.qualifiedName()));
+  };
+  // A state that is handed to `build` may never become part of the result.
+  std::vector<c10::IValue> states;
+  torch::jit::Unpickler unpickler(
+      [&](char* buffer, size_t count) {
+        count = rest.copy(buffer, count);
+        rest.remove_prefix(count);
+        return count;
+      },
+      classes.resolve ? classes.resolve : refuse_class,
+      [&](const c10::StrongTypePtr& type, c10::IValue state) {
+        return classes.build(type, states.emplace_back(std::move(state)));
+      },
+      [&](const std::string& key) {
+        const Bytes record = read(name + "/" + key);
+        records[record.view.data()] = {name + "/" + key, record.view.size()};
+        return data_pointer(record);
+      },
+      c10::Device(c10::kCPU));
+  unpickler.set_version(version());
+  states.push_back(unpickler.parse_ivalue());
+  for_each_tensor(c10::ivalue::Tuple::create(states), check);
+  return states.back();
+}
+
+}  // namespace torchvet

@@ -1,0 +1,100 @@
+#include "frontend/export/schema.h"
+
+#include <llvm/ADT/StringExtras.h>
+
+#include <map>
+
+#include "ir/error.h"
+
+namespace torchvet::pt2 {
+namespace {
+
+int64_t translate(const std::map<int64_t, int64_t>& to_torch, const Json& code) {
+  const auto found = to_torch.find(code.get<int64_t>());
+  if (found == to_torch.end()) {
+    throw InputError("it uses a dtype or layout of a newer torch; build torchvet against that one");
+  }
+  return found->second;
+}
+
+/// Infinities and NaN are written as strings.
+double float_of(const Json& number) {
+  return number.is_string() ? std::stod(number.get<std::string>()) : number.get<double>();
+}
+
+}  // namespace
+
+std::pair<const std::string&, const Json&> variant_of(const Json& value) {
+  const auto& object = value.get_ref<const Json::object_t&>();
+  if (object.size() != 1) throw InputError("its graph is malformed; export the model again");
+  return {object.begin()->first, object.begin()->second};
+}
+
+DType dtype_of(const Json& code) {
+  static const std::map<int64_t, int64_t> kToTorch{
+      {1, 0},   {2, 1},   {3, 2},   {4, 3},   {5, 4},   {6, 5},   {7, 6},
+      {8, 7},   {9, 8},   {10, 9},  {11, 10}, {12, 11}, {13, 15}, {28, 27},
+      {29, 24}, {30, 23}, {31, 26}, {32, 25}, {33, 44}, {34, 28}, {35, 29}};
+  return static_cast<DType>(translate(kToTorch, code));
+}
+
+Type type_of(const Json& meta, bool use_hints) {
+  Shape shape;
+  for (const Json& size : meta.at("sizes")) {
+    const auto [kind, content] = variant_of(size);
+    if (kind == "as_int") {
+      shape.push_back(std::max(content.get<int64_t>(), kUnknownSize));
+    } else if (use_hints && content.value("hint", Json()).is_object()) {
+      shape.push_back(std::max(variant_of(content["hint"]).second.get<int64_t>(), kUnknownSize));
+    } else {
+      shape.push_back(kUnknownSize);
+    }
+  }
+  return Type::tensor(dtype_of(meta.at("dtype")), shape);
+}
+
+std::optional<Operand> literal_of(const std::string& kind, const Json& content) {
+  static const std::map<int64_t, int64_t> kLayouts{{1, 1}, {2, 2}, {3, 4}, {4, 5},
+                                                   {5, 6}, {6, 3}, {7, 0}};
+  static const std::map<int64_t, int64_t> kMemoryFormats{{1, 0}, {2, 2}, {3, 3}, {4, 1}};
+  if (kind == "as_none") return Operand{};
+  if (kind == "as_int") return Operand{content.get<int64_t>()};
+  if (kind == "as_bool") return Operand{content.get<bool>()};
+  if (kind == "as_float") return Operand{float_of(content)};
+  if (kind == "as_string" || kind == "as_operator") return Operand{content.get<std::string>()};
+  if (kind == "as_scalar_type") return Operand{dtype_of(content)};
+  if (kind == "as_layout") return Operand{translate(kLayouts, content)};
+  if (kind == "as_memory_format") return Operand{translate(kMemoryFormats, content)};
+  if (kind == "as_complex")
+    return Operand{std::complex(float_of(content.at("real")), float_of(content.at("imag")))};
+  if (kind != "as_device") return std::nullopt;
+  const Json index = content.value("index", Json());
+  return Operand{
+      Device{content.at("type").get<std::string>() + (index.is_null() ? "" : ":" + index.dump())}};
+}
+
+CallStack call_stack_of(std::string_view traceback) {
+  CallStack stack;
+  for (const llvm::StringRef whole : llvm::split(traceback, '\n')) {
+    llvm::StringRef line = whole.trim();
+    if (line.consume_front("File \"")) {
+      const auto [file, place] = line.rsplit("\", line ");
+      const auto [number, function] = place.split(", in ");
+      Frame& frame = stack.emplace_back(Frame{.file = file.str(), .function = function.str()});
+      if (number.getAsInteger(10, frame.line)) frame.line = 0;
+    } else if (!stack.empty() && stack.back().text.empty()) {
+      stack.back().text = line;
+    }
+  }
+  return stack;
+}
+
+std::string module_path_of(std::string_view module_stack) {
+  // Each entry is `key,path,class`. Operators outside any module get one with a made-up path.
+  const llvm::StringRef entries(module_stack);
+  const llvm::StringRef last = entries.substr(entries.rfind(';') + 1);
+  const llvm::StringRef path = last.split(',').second.split(',').first;
+  return path.contains("_empty_nn_module_stack") ? "" : path.str();
+}
+
+}  // namespace torchvet::pt2

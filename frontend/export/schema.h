@@ -1,0 +1,29 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include "ir/graph.h"
+
+/// The small encodings of torch.export's JSON.
+namespace torchvet::pt2 {
+
+using Json = nlohmann::json;
+
+/// A union is an object with one key.
+std::pair<const std::string&, const Json&> variant_of(const Json& value);
+
+DType dtype_of(const Json& code);
+
+/// The type in a tensor's metadata. A symbolic size is its hint if `use_hints`, and else unknown.
+Type type_of(const Json& meta, bool use_hints);
+
+/// Any argument that names no value, or nothing.
+std::optional<Operand> literal_of(const std::string& kind, const Json& content);
+
+/// Parses a node's Python traceback.
+CallStack call_stack_of(std::string_view traceback);
+
+/// The innermost module of a node's `nn_module_stack`.
+std::string module_path_of(std::string_view module_stack);
+
+}  // namespace torchvet::pt2

@@ -1,0 +1,96 @@
+#include "frontend/load.h"
+
+#include <llvm/ADT/StringRef.h>
+
+#include <filesystem>
+
+#include "bridge/operators.h"
+#include "frontend/archive.h"
+#include "frontend/export/program.h"
+#include "frontend/script/module.h"
+#include "ir/error.h"
+#include "ir/text.h"
+#include "ir/verifier.h"
+
+namespace torchvet {
+namespace {
+
+[[noreturn]] void refuse(const std::string& kind) {
+  throw InputError(kind +
+                   "; in Python, save the model with "
+                   "torch.export.save(torch.export.export(model, example), \"model.pt2\")");
+}
+
+[[noreturn]] void refuse_other_format(llvm::StringRef bytes) {
+  // safetensors starts with the length of its JSON header, a pickle with its protocol, and ONNX
+  // with the protobuf field of its version.
+  if (bytes.substr(8, 2) == "{\"")
+    refuse("it is a safetensors file, which has weights but no graph");
+  if (bytes.front() == '\x80')
+    refuse("it is a Python pickle or an old checkpoint, which has no graph");
+  if (bytes.size() > 2 && bytes[0] == '\x08' && bytes[1] > 0 && bytes[1] < 32) {
+    refuse("it is an ONNX model, which no longer says what trains");
+  }
+  if (bytes.take_front(23) == "version https://git-lfs") {
+    throw InputError("it is a Git LFS pointer; fetch the file with `git lfs pull`");
+  }
+  refuse("it is no TorchScript or torch.export archive");
+}
+
+Archive open(const std::string& path) {
+  const Bytes bytes = map_file(path);
+  if (!bytes.view.starts_with(std::string_view("PK").substr(0, bytes.view.size())))
+    refuse_other_format(bytes.view);
+  try {
+    return Archive(bytes);
+  } catch (const c10::Error& error) {
+    const std::string reason = reason_of(error);
+    if (bytes.view.find("serialized_exported_program.json") != std::string_view::npos) {
+      throw InputError(
+          "it was exported by a torch older than 2.8; export it again with a newer one");
+    }
+    if (reason.find("central directory") != std::string::npos ||
+        reason.find("not a ZIP") != std::string::npos) {
+      throw InputError(
+          "the file is cut off or damaged: its zip directory is missing; copy or save it again");
+    }
+    if (reason.find("maximum supported version") != std::string::npos) {
+      throw InputError("it was saved by a newer torch; build torchvet against that one");
+    }
+    refuse("it is a zip file, but not one that PyTorch wrote");
+  }
+}
+
+Model read(const Archive& archive, const InputOptions& inputs) {
+  if (archive.has("archive_format")) return read_exported_program(archive, inputs);
+  if (archive.has("constants.pkl")) return read_script_module(archive, inputs);
+  if (!archive.has("data.pkl")) refuse("it is no TorchScript or torch.export archive");
+  if (archive.read("data.pkl").view.find("_forward_hooks") != std::string_view::npos) {
+    refuse("it is a pickled module, whose graph is only in its Python class");
+  }
+  refuse("it is a state_dict or other saved tensors, which have no graph");
+}
+
+}  // namespace
+
+Model load_model(const std::string& path, const InputOptions& inputs) {
+  try {
+    const Archive archive = open(path);
+    Model model = read(archive, inputs);
+    model.graph.name = std::filesystem::path(path).stem();
+    model.release = [file = archive.bytes()](const void* data, size_t size) {
+      release_pages(file, data, size);
+    };
+    assume_input_ranges(model, inputs);
+    verify(model.graph);
+    return model;
+  } catch (const InputError&) {
+    throw;
+  } catch (const std::exception& error) {
+    throw InputError(
+        format("the archive cannot be read ({0}); save it again with this version of torch",
+               reason_of(error)));
+  }
+}
+
+}  // namespace torchvet
