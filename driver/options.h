@@ -1,0 +1,38 @@
+#pragma once
+
+#include <chrono>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "ir/type.h"
+#include "passes/rule.h"
+#include "passes/settings.h"
+
+namespace torchvet {
+
+/// What one check is to do.
+struct CheckOptions {
+  std::string example_path;
+  std::map<std::string, Type> input_types;
+  std::map<std::string, Interval> input_ranges;
+  Settings settings;
+  std::vector<const Rule*> rules = all_rules();
+  bool is_static = false;
+  std::string witness_dir;
+  /// No rerun starts after this.
+  std::chrono::steady_clock::time_point deadline = std::chrono::steady_clock::time_point::max();
+};
+
+/// These read an option as the command line spells it, and throw InputError.
+/// `NAME=float32[8,3]`
+std::pair<std::string, Type> parse_input(const std::string& text);
+/// `NAME=LOW:HIGH`
+std::pair<std::string, Interval> parse_range(const std::string& text);
+/// `[MODULE=]LOW:HIGH`
+OutputRange parse_output_range(const std::string& text);
+/// Each pattern is a rule or a family, such as `nan`. Without `selected`, all are.
+std::vector<const Rule*> choose_rules(const std::vector<std::string>& selected,
+                                      const std::vector<std::string>& ignored);
+
+}  // namespace torchvet

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "passes/finding.h"
+#include "reports/sources.h"
+
+namespace torchvet {
+
+/// The reports as a compiler would print them.
+std::string render_text(std::span<const Report> reports, Sources& sources, bool colour);
+
+/// With control characters spelled out, so that a name or source line cannot steer the terminal.
+std::string printable(std::string_view text);
+
+}  // namespace torchvet

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "runtime/scan.h"
+
+namespace torchvet {
+
+/// What to run a model on.
+struct Trial {
+  std::vector<at::Tensor> inputs;           ///< For `graph.inputs`.
+  std::map<size_t, at::Tensor> parameters;  ///< The moved ones, by index in `graph.tensors`.
+  uint64_t seed = 0;
+  std::string description;  ///< Completes "with ...".
+};
+
+/// All that one probe saw during a run.
+struct Slot {
+  static constexpr uint64_t kNever = UINT64_MAX;
+
+  Summary seen;
+  /// When, counted in probes of the run, so that a birth can be told from what it spreads to.
+  uint64_t first_nan = kNever;
+  uint64_t first_inf = kNever;
+
+  uint64_t first_non_finite() const { return std::min(first_nan, first_inf); }
+};
+
+/// Why a run did not end.
+struct Failure {
+  enum class Kind : uint8_t {
+    Raised,      ///< The model or an operator raised.
+    Unrunnable,  ///< No other trial would do better: an unknown operator, an endless loop.
+  };
+
+  Kind kind;
+  std::optional<unsigned> node;  ///< Absent in backward.
+  std::string reason;
+};
+
+struct Run {
+  std::vector<at::Tensor> outputs;
+  std::vector<at::Tensor> grad_outputs;  ///< For the outputs that need a gradient.
+  std::vector<at::Tensor> gradients;     ///< For `graph.tensors`; undefined where there is none.
+  std::vector<Slot> slots;
+  std::optional<Failure> failure;
+};
+
+/// Runs a model forward and backward with its probes, and leaves the model as it was. Backward
+/// starts from the mean of each output under seeded random weights in [0.5, 1.5].
+class Executor {
+ public:
+  Executor() = default;
+  Executor(const Executor&) = delete;
+  Executor& operator=(const Executor&) = delete;
+  virtual ~Executor() = default;
+
+  virtual Run run(const Trial& trial) = 0;
+};
+
+}  // namespace torchvet
