@@ -1,0 +1,59 @@
+cmake_minimum_required(VERSION 3.22)
+project(torchvet VERSION 0.1.0 LANGUAGES C CXX)
+
+option(TORCHVET_TESTS "Build the tests and benchmarks" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+
+find_program(CCACHE ccache)
+if(CCACHE)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+endif()
+
+include(cmake/Dependencies.cmake)
+
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers
+  $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+include_directories(${PROJECT_SOURCE_DIR})
+
+# One library for each folder. Only those that link `libtorch` can include its headers.
+function(torchvet_library folder)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  list(FILTER sources EXCLUDE REGEX "/(main|finding)\\.cpp$")
+  add_library(torchvet_${folder} STATIC ${sources})
+  target_link_libraries(torchvet_${folder} PUBLIC ${ARGN})
+endfunction()
+
+add_library(torchvet_findings STATIC passes/finding.cpp)
+target_link_libraries(torchvet_findings PUBLIC torchvet_ir)
+
+torchvet_library(ir llvm_support)
+torchvet_library(passes torchvet_ir torchvet_findings)
+torchvet_library(reports torchvet_findings nlohmann_json::nlohmann_json)
+torchvet_library(bridge torchvet_ir libtorch)
+torchvet_library(frontend torchvet_bridge nlohmann_json::nlohmann_json)
+torchvet_library(runtime torchvet_bridge torchvet_passes PkgConfig::Highway OpenMP::OpenMP_CXX)
+torchvet_library(driver torchvet_frontend torchvet_runtime torchvet_reports)
+
+add_executable(torchvet driver/main.cpp)
+target_link_libraries(torchvet PRIVATE torchvet_driver CLI11::CLI11)
+target_compile_definitions(torchvet PRIVATE TORCHVET_VERSION="${PROJECT_VERSION}")
+set_target_properties(torchvet PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+install(TARGETS torchvet)
+
+if(TORCHVET_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+  add_subdirectory(bench)
+endif()
