@@ -1,0 +1,4 @@
+find_package(benchmark REQUIRED)
+add_executable(torchvet_benchmarks EXCLUDE_FROM_ALL analyses.cpp probe.cpp)
+target_link_libraries(torchvet_benchmarks PRIVATE torchvet_runtime benchmark::benchmark_main)
+add_custom_target(benchmarks DEPENDS torchvet_benchmarks)

@@ -1,4 +1,4 @@
-"""A small classifier with one fault of each family. Saves it as TorchScript: `python four_faults.py OUT`."""
+"""A classifier with one fault of each family. `python four_faults.py OUT` saves it scripted."""
 
 import sys
 import warnings
