@@ -43,14 +43,18 @@ torchvet_library(passes torchvet_ir torchvet_findings)
 torchvet_library(reports torchvet_findings nlohmann_json::nlohmann_json)
 torchvet_library(bridge torchvet_ir libtorch)
 torchvet_library(frontend torchvet_bridge nlohmann_json::nlohmann_json)
-torchvet_library(runtime torchvet_bridge torchvet_passes PkgConfig::Highway OpenMP::OpenMP_CXX)
-torchvet_library(driver torchvet_frontend torchvet_runtime torchvet_reports)
+torchvet_library(runtime torchvet_bridge torchvet_passes PkgConfig::Highway)
+# By flag and not by path, so that the OpenMP library is the one that LibTorch has loaded.
+target_compile_options(torchvet_runtime PUBLIC ${OpenMP_CXX_FLAGS})
+target_link_options(torchvet_runtime PUBLIC ${OpenMP_CXX_FLAGS})
+torchvet_library(driver torchvet_frontend torchvet_runtime torchvet_reports CLI11::CLI11)
+set_source_files_properties(driver/pipeline.cpp PROPERTIES
+  COMPILE_DEFINITIONS TORCHVET_VERSION="${PROJECT_VERSION}")
 
 add_executable(torchvet driver/main.cpp)
-target_link_libraries(torchvet PRIVATE torchvet_driver CLI11::CLI11)
-target_compile_definitions(torchvet PRIVATE TORCHVET_VERSION="${PROJECT_VERSION}")
-set_target_properties(torchvet PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
-install(TARGETS torchvet)
+target_link_libraries(torchvet PRIVATE torchvet_driver)
+
+add_subdirectory(python)
 
 if(TORCHVET_TESTS)
   enable_testing()

@@ -29,6 +29,9 @@ struct Model {
   std::function<void(const void*, size_t)> release = [](const void*, size_t) {};
 };
 
+/// Fills in where and how a tensor lies.
+Storage storage_of(const at::Tensor& tensor);
+
 inline bool has_data(const at::Tensor& tensor) { return tensor.defined() && !tensor.is_meta(); }
 
 }  // namespace torchvet

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
@@ -11,9 +12,13 @@
 
 namespace torchvet {
 
+struct InputOptions;
+
 /// What one check is to do.
 struct CheckOptions {
   std::string example_path;
+  /// Reads the example in its place. Its type stays out of this header, which has no LibTorch.
+  std::function<void(InputOptions&)> give_example;
   std::map<std::string, Type> input_types;
   std::map<std::string, Interval> input_ranges;
   Settings settings;

@@ -7,7 +7,9 @@
 #include <filesystem>
 
 #include "driver/files.h"
+#include "frontend/live/record.h"
 #include "frontend/load.h"
+#include "ir/error.h"
 #include "ir/printer.h"
 #include "ir/text.h"
 #include "ir/verifier.h"
@@ -15,6 +17,8 @@
 #include "passes/explicit_writes.h"
 #include "reports/tensor_table.h"
 #include "runtime/confirm.h"
+#include "runtime/graph_executor.h"
+#include "runtime/live_executor.h"
 #include "runtime/oracle.h"
 
 namespace torchvet {
@@ -22,13 +26,50 @@ namespace {
 
 namespace fs = std::filesystem;
 
-Model prepare(const std::string& path, const CheckOptions& options) {
+Model prepare(const Target& target, const CheckOptions& options, Recording& recording) {
   InputOptions inputs{.types = options.input_types, .ranges = options.input_ranges};
+  if (target.live && (!options.example_path.empty() || !options.input_types.empty())) {
+    throw InputError("a function gives its own example; leave out --example and --input");
+  }
   if (!options.example_path.empty()) inputs.example = load_example(options.example_path);
-  Model model = load_model(path, inputs);
+  if (options.give_example) options.give_example(inputs);
+  Model model =
+      target.live ? record(*target.live, inputs, recording) : load_model(target.name, inputs);
   make_writes_explicit(model.graph);
   verify(model.graph);
   return model;
+}
+
+void collect(std::deque<Suspicion> suspicions, const CheckOptions& options, Report& report) {
+  for (Suspicion& suspicion : suspicions) {
+    const bool selected =
+        llvm::is_contained(options.rules, find_rule(suspicion.finding.rule->name));
+    if (selected && suspicion.standing != Standing::Silent)
+      report.findings.push_back(std::move(suspicion.finding));
+  }
+}
+
+std::vector<const Rule*> rules_about(Subject subject, const CheckOptions& options) {
+  std::vector<const Rule*> rules;
+  llvm::copy_if(options.rules, std::back_inserter(rules),
+                [&](const Rule* rule) { return rule->subject == subject; });
+  return rules;
+}
+
+/// A run on the CPU cannot tell `device=x.device` from no device.
+void check_on_stand_in(LiveModel& live, const CheckOptions& options, Report& report) {
+  const std::vector<const Rule*> rules = rules_about(Subject::Placement, options);
+  if (rules.empty()) return;
+  const Model model = record_on_stand_in(live);
+  PassManager passes(model.graph, options.settings, nullptr);
+  std::deque<Suspicion> suspicions = run_rules(passes, rules);
+  for (Suspicion& suspicion : suspicions) {
+    suspicion.finding.verdict = Verdict::Confirmed;
+    suspicion.finding.evidence =
+        "after a move to a stand-in device, an operator gets tensors from two devices";
+  }
+  collect(std::move(suspicions), options, report);
+  llvm::append_range(report.notices, model.notices);
 }
 
 /// Named after its model and finding, so that checking again replaces it and nothing else does.
@@ -58,38 +99,47 @@ void sort(std::vector<Finding>& findings) {
 
 }  // namespace
 
-Report check(const std::string& path, const CheckOptions& options) {
-  const Model model = prepare(path, options);
+Report check(const Target& target, const CheckOptions& options) {
+  Recording recording;
+  const Model model = prepare(target, options, recording);
   ModelOracle oracle(model);
   PassManager passes(model.graph, options.settings, &oracle);
-  std::deque<Suspicion> suspicions = run_rules(passes, options.rules);
-  Report report{.target = path,
+  std::deque<Suspicion> suspicions = run_rules(passes, rules_about(Subject::Values, options));
+  Report report{.target = target.name,
                 .coverage = measure_coverage(passes),
                 .assumptions = state_assumptions(passes),
                 .notices = model.notices};
 
   if (!options.is_static) {
     RerunOptions rerun{.deadline = options.deadline};
+    rerun.executor_for = [&](const Instrumented& probes) -> std::unique_ptr<Executor> {
+      if (!target.live) return std::make_unique<GraphExecutor>(probes, model);
+      return std::make_unique<LiveExecutor>(probes, model.graph, *target.live, recording);
+    };
     if (!options.witness_dir.empty())
-      rerun.keep_witness = std::bind_front(keep_witness, path, options.witness_dir);
+      rerun.keep_witness = std::bind_front(keep_witness, target.name, options.witness_dir);
     llvm::append_range(report.notices, confirm(suspicions, model, passes, rerun));
   }
-  for (Suspicion& suspicion : suspicions) {
-    const bool selected =
-        llvm::is_contained(options.rules, find_rule(suspicion.finding.rule->name));
-    if (selected && suspicion.standing != Standing::Silent)
-      report.findings.push_back(std::move(suspicion.finding));
+  collect(std::move(suspicions), options, report);
+  collect(run_rules(passes, rules_about(Subject::Training, options)), options, report);
+  if (target.live) {
+    check_on_stand_in(*target.live, options, report);
+  } else {
+    collect(run_rules(passes, rules_about(Subject::Placement, options)), options, report);
   }
   sort(report.findings);
   return report;
 }
 
-std::string list_tensors(const std::string& path, const CheckOptions& options) {
-  return render_tensor_table(prepare(path, options).graph);
+std::string list_tensors(const Target& target, const CheckOptions& options) {
+  Recording unused;
+  return render_tensor_table(
+      (target.live ? tensors_of(target.live->tensors()) : prepare(target, options, unused)).graph);
 }
 
-std::string print_ir(const std::string& path, const CheckOptions& options) {
-  const Model model = prepare(path, options);
+std::string print_ir(const Target& target, const CheckOptions& options) {
+  Recording unused;
+  const Model model = prepare(target, options, unused);
   ModelOracle oracle(model);
   PassManager passes(model.graph, options.settings, &oracle);
   const Facts& facts = passes.ranges().facts();
@@ -98,6 +148,12 @@ std::string print_ir(const std::string& path, const CheckOptions& options) {
            (facts[value].opaque ? " (unknown)" : "");
   };
   return to_text(model.graph, {.call_stacks = false, .comment = range_of});
+}
+
+Tool describe_tool(const CheckOptions& options) {
+  Tool tool{TORCHVET_VERSION};
+  for (const Rule* rule : options.rules) tool.rules.push_back(&rule->info);
+  return tool;
 }
 
 }  // namespace torchvet

@@ -1,19 +1,32 @@
 #pragma once
 
+#include <memory>
 #include <string>
 
 #include "driver/options.h"
 #include "passes/finding.h"
+#include "reports/sarif.h"
 
 namespace torchvet {
 
-/// Loads the archive, analyses it and reruns it to confirm. Throws InputError.
-Report check(const std::string& path, const CheckOptions& options);
+class LiveModel;
 
-/// A table of the tensors that the model holds.
-std::string list_tensors(const std::string& path, const CheckOptions& options);
+/// An archive by its path, or a live model.
+struct Target {
+  std::string name;
+  std::shared_ptr<LiveModel> live;
+};
+
+/// Reads or records the model, analyses it and reruns it to confirm. Throws InputError, and
+/// ModelError if a live model raises on its example.
+Report check(const Target& target, const CheckOptions& options);
+
+/// A table of the tensors that the model holds. A live model is not run.
+std::string list_tensors(const Target& target, const CheckOptions& options);
 
 /// The textual IR, with each value's range.
-std::string print_ir(const std::string& path, const CheckOptions& options);
+std::string print_ir(const Target& target, const CheckOptions& options);
+
+Tool describe_tool(const CheckOptions& options);
 
 }  // namespace torchvet

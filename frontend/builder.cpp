@@ -76,7 +76,8 @@ Value* Builder::module_tensor(Type type, ModuleTensor::Kind kind, const std::str
 
 Value* Builder::module_tensor(const at::Tensor& data, ModuleTensor::Kind kind,
                               const std::string& name) {
-  const bool has_memory = data.has_storage() && data.numel() > 0 && !data.is_meta();
+  const bool has_memory = data.has_storage() && data.numel() > 0 && !data.is_meta() &&
+                          !data.key_set().has(c10::DispatchKey::Python);
   Value*& value =
       by_memory_[has_memory ? c10::str(data.const_data_ptr(), data.sizes(), data.strides(),
                                        data.scalar_type(), data.requires_grad())
@@ -84,6 +85,7 @@ Value* Builder::module_tensor(const at::Tensor& data, ModuleTensor::Kind kind,
   if (value == nullptr) {
     value = module_tensor(type_of(data), kind, name, data.requires_grad());
     model_.tensors.back() = data;
+    graph().tensors.back().storage = storage_of(data);
     if (kind == ModuleTensor::Kind::Constant && data.dim() == 0) numbers_[value] = data;
     return value;
   }
@@ -119,7 +121,8 @@ Value* Builder::emit(std::string_view op, std::vector<Operand> operands, Type re
 }
 
 std::vector<Operand> Builder::call(const std::string& op, const std::string& overload,
-                                   std::vector<Operand> operands, std::vector<Inferred> expected) {
+                                   std::vector<Operand> operands, std::vector<Inferred> expected,
+                                   Types types) {
   const TorchOperator* kernel = TorchOperator::find(op, overload);
   Node draft{.op = op,
              .overload = overload,
@@ -149,7 +152,8 @@ std::vector<Operand> Builder::call(const std::string& op, const std::string& ove
                                          : literal_of(value).value_or(Operand{}));
     }
   } else {
-    results = kernel == nullptr ? std::move(expected) : infer(*kernel, draft, std::move(expected));
+    const bool settled = kernel == nullptr || (types == Types::Observed && !expected.empty());
+    results = settled ? std::move(expected) : infer(*kernel, draft, std::move(expected));
   }
   const auto is_literal = [](const Inferred& result) {
     return std::holds_alternative<Operand>(result);

@@ -32,11 +32,15 @@ class Builder {
   Node& emit(std::string_view op, std::vector<Operand> operands);
   Value* emit(std::string_view op, std::vector<Operand> operands, Type result);
 
+  /// Whether result types are to be completed, or were seen in a real call.
+  enum class Types : uint8_t { Infer, Observed };
+
   /// Calls an operator with operands in its schema's order, and returns an operand for each result.
   /// `expected` is what the archive says of the results; they are inferred where it is incomplete.
   /// Throws InputError if the operands cannot fit.
   std::vector<Operand> call(const std::string& op, const std::string& overload,
-                            std::vector<Operand> operands, std::vector<Inferred> expected);
+                            std::vector<Operand> operands, std::vector<Inferred> expected,
+                            Types types = Types::Infer);
 
   /// Whether autograd would track the value, for code that asks.
   bool requires_grad(const Value& value) const { return tracked_.contains(&value); }

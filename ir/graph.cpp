@@ -3,6 +3,7 @@
 #include <llvm/ADT/STLExtras.h>
 
 #include <array>
+#include <map>
 
 #include "ir/op_table.h"
 #include "ir/text.h"
@@ -69,7 +70,7 @@ std::string_view name_of(ModuleTensor::Kind kind) {
 }
 
 std::string_view name_of(Capture capture) {
-  constexpr std::array kNames{"scripted", "traced", "exported"};
+  constexpr std::array kNames{"scripted", "traced", "exported", "live"};
   return kNames[static_cast<size_t>(capture)];
 }
 
@@ -78,6 +79,7 @@ Graph Graph::clone() const {
   copy.name = name;
   copy.capture = capture;
   copy.training = training;
+  copy.is_one_path = is_one_path;
   copy.inputs = inputs;
   copy.tensors = tensors;
   copy.body = body;
@@ -120,6 +122,15 @@ Node* Graph::new_node(std::string_view op, std::string_view overload) {
 
 Value* Graph::add_result(Node& node, Type type) {
   return node.results.emplace_back(new_value(std::move(type), &node));
+}
+
+std::string main_device(const Graph& graph) {
+  std::map<std::string, int64_t> elements{{"", -1}};
+  for (const ModuleTensor& tensor : graph.tensors) {
+    if (tensor.storage.device.empty()) continue;
+    elements[tensor.storage.device] += tensor.is_registered() ? tensor.value->type.count() : 0;
+  }
+  return std::ranges::max_element(elements, {}, [](const auto& entry) { return entry.second; })->first;
 }
 
 void walk(const Block& block, llvm::function_ref<void(Node&)> visit) {

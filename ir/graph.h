@@ -96,6 +96,11 @@ inline constexpr std::string_view kStore = "ir.store";
 /// (old, written, whole). `old` once `written`, which shares its memory, has been changed in place.
 /// `whole` says that no old element is left.
 inline constexpr std::string_view kUpdated = "ir.updated";
+/// (result, inputs...). The result of a custom autograd function, whose backward gives the inputs
+/// their gradients.
+inline constexpr std::string_view kCustom = "ir.custom";
+/// (tensor). Its elements leave PyTorch, as a Python number, a list or a NumPy array.
+inline constexpr std::string_view kEscape = "ir.escape";
 /// (tensor, slot). Scans the tensor.
 inline constexpr std::string_view kProbe = "ir.probe";
 /// (tensor, slot). Scans the gradient that flows back through the result, or without a result the
@@ -128,6 +133,15 @@ struct Node {
   void for_each_input(llvm::function_ref<void(Value&)> visit) const;
 };
 
+/// Where and how a tensor's elements lie.
+struct Storage {
+  std::string device;  ///< Empty if the format does not say.
+  std::string layout = "strided";
+  Shape strides;
+  int64_t offset = 0;
+  bool is_dense = true;  ///< Strided, and without gaps or repeats.
+};
+
 /// A tensor that the model holds.
 struct ModuleTensor {
   enum class Kind : uint8_t {
@@ -148,6 +162,9 @@ struct ModuleTensor {
   bool may_be_used = false;
   /// The elements, as textual IR states them. An archive's are read when a pass asks.
   std::optional<Range> stated;
+  /// Whether the user's optimizers have it, if there are any.
+  std::optional<bool> optimized;
+  Storage storage;
 
   bool is_trainable() const { return kind == Kind::Parameter && requires_grad; }
   bool is_registered() const { return kind == Kind::Parameter || kind == Kind::Buffer; }
@@ -164,7 +181,7 @@ struct Input {
 };
 
 /// How the graph was captured, which decides what evidence it keeps.
-enum class Capture : uint8_t { Script, Trace, Export };
+enum class Capture : uint8_t { Script, Trace, Export, Live };
 
 std::string_view name_of(Capture capture);
 
@@ -195,6 +212,9 @@ class Graph {
   std::string name;
   Capture capture = Capture::Script;
   bool training = true;
+  /// The graph is one run of Python code that looks at data or draws random numbers, so another
+  /// run may take another path.
+  bool is_one_path = false;
   std::vector<Input> inputs;
   std::vector<ModuleTensor> tensors;
   Block body;  ///< Its yields are the model's outputs, flattened.
@@ -203,6 +223,9 @@ class Graph {
   std::deque<Value> values_;
   std::deque<Node> nodes_;
 };
+
+/// The device that most elements of the registered tensors lie on, or "" if none is known.
+std::string main_device(const Graph& graph);
 
 /// Visits every node in program order, each before those nested in it.
 void walk(const Block& block, llvm::function_ref<void(Node&)> visit);

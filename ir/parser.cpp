@@ -24,7 +24,8 @@ class Parser {
     values_.clear();
     expect("graph");
     graph_.name = string();
-    for (const Capture capture : {Capture::Script, Capture::Trace, Capture::Export}) {
+    for (const Capture capture :
+         {Capture::Script, Capture::Trace, Capture::Export, Capture::Live}) {
       if (accept(name_of(capture))) graph_.capture = capture;
     }
     graph_.training = !accept("eval");

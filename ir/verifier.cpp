@@ -80,6 +80,7 @@ class Verifier {
       require(node.input(0) != nullptr && node.input(1) != nullptr, "it needs two values");
       require(results == (node.op == op::kUpdated ? 1 : 0), "it has the wrong number of results");
     }
+    require(node.op != op::kEscape || node.input(0) != nullptr, "it needs a value");
     if (node.op == op::kProbe || node.op == op::kProbeGradient) {
       const auto* slot = node.operand(1).as<int64_t>();
       require(node.input(0) != nullptr && slot != nullptr && *slot >= 0,

@@ -67,7 +67,9 @@ std::vector<std::string> state_assumptions(const PassManager& passes) {
                       ? format("trainable parameters stay within ±{0}, or their saved magnitude",
                                short_number(kParameterReach))
                       : "parameters keep their saved values");
-  if (!passes.graph().training) lines.emplace_back("the model is in eval mode, as it was saved");
+  if (!passes.graph().training) lines.emplace_back("the model stays in eval mode");
+  if (passes.graph().is_one_path)
+    lines.emplace_back("the Python code takes the path that it took on the example");
   lines.emplace_back("indices are valid, and only in float16 do sums and products overflow");
   return lines;
 }

@@ -26,7 +26,7 @@ Reach capacity(const Edge& edge) {
 
 }  // namespace
 
-GradientFlow::GradientFlow(const Graph& graph) : facts_(graph.value_count()) {
+GradientFlow::GradientFlow(const Graph& graph, ZeroTest is_zero) : facts_(graph.value_count()) {
   const std::vector<Edge> edges = edges_of(graph);
 
   for (const ModuleTensor& tensor : graph.tensors) {
@@ -41,10 +41,20 @@ GradientFlow::GradientFlow(const Graph& graph) : facts_(graph.value_count()) {
   for (const Operand& output : graph.body.yields) {
     output.for_each_value([&](const Value& value) { facts_[value.id].reach = Reach::Flows; });
   }
+  walk(graph.body, [&](const Node& node) {
+    if (node.op != op::kEscape || reach(*node.input(0)) != Reach::None) return;
+    facts_[node.input(0)->id].reach = Reach::Blocked;
+    facts_[node.input(0)->id].obstacle = &node;
+  });
   propagate(edges, Direction::Backward, [&](const Edge& edge) {
     const Fact& to = facts_[edge.to->id];
     Fact& from = facts_[edge.from->id];
-    const Reach allowed = capacity(edge);
+    if (to.reach <= from.reach) return false;
+    Reach allowed = capacity(edge);
+    if (allowed == Reach::Flows && is_zero && edge.argument != Edge::kMerge &&
+        is_zero(*edge.node, edge.argument)) {
+      allowed = Reach::Zero;
+    }
     const Reach reached = std::min(to.reach, allowed);
     if (reached <= from.reach) return false;
     from.reach = reached;

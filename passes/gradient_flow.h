@@ -17,7 +17,10 @@ enum class Reach : uint8_t {
 /// Where autograd's gradients go.
 class GradientFlow {
  public:
-  explicit GradientFlow(const Graph& graph);
+  /// Says whether the derivative of a node by one of its arguments is 0 on every run.
+  using ZeroTest = llvm::function_ref<bool(const Node&, unsigned)>;
+
+  explicit GradientFlow(const Graph& graph, ZeroTest is_zero = {});
 
   Reach reach(const Value& value) const { return facts_[value.id].reach; }
   /// For a value that is Blocked or Zero: the first node that makes it so.

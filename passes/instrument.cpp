@@ -56,7 +56,8 @@ Instrumented::Instrumented(PassManager& passes, ProbeScope scope,
     for (const Value* result : node.results) probe(*result, node, true);
 
     const uint64_t arguments = passes.gradients().differentiated_arguments(node);
-    const bool computes = node.blocks.empty() && !node.op.starts_with("ir.");
+    const bool computes =
+        node.blocks.empty() && (!node.op.starts_with("ir.") || node.op == op::kCustom);
     if (arguments == 0 || !computes || (!all && !differentiated.contains(&node))) return;
     for (const Value* result : node.results) {
       editor.after(node, op::kProbeGradient,

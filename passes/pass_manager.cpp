@@ -1,5 +1,7 @@
 #include "passes/pass_manager.h"
 
+#include "passes/zero_derivatives.h"
+
 namespace torchvet {
 
 const Constants& PassManager::constants() {
@@ -8,6 +10,17 @@ const Constants& PassManager::constants() {
 
 const GradientFlow& PassManager::gradients() {
   return gradients_ ? *gradients_ : gradients_.emplace(graph_);
+}
+
+const GradientFlow& PassManager::training() {
+  return training_ ? *training_
+                   : training_.emplace(
+                         flow_during_training(graph_, constants(), gradients(), ranges_as_saved()));
+}
+
+const std::vector<CancelledBias>& PassManager::cancelled_biases() {
+  return cancelled_biases_ ? *cancelled_biases_
+                           : cancelled_biases_.emplace(find_cancelled_biases(graph_));
 }
 
 const std::vector<Meeting>& PassManager::meetings() {

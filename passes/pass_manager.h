@@ -3,11 +3,13 @@
 #include <optional>
 #include <vector>
 
+#include "passes/cancelled_biases.h"
 #include "passes/constants.h"
 #include "passes/gradient_flow.h"
 #include "passes/placement.h"
 #include "passes/range/causes.h"
 #include "passes/settings.h"
+#include "passes/training_evidence.h"
 
 namespace torchvet {
 
@@ -24,6 +26,9 @@ class PassManager {
 
   const Constants& constants();
   const GradientFlow& gradients();
+  /// As `gradients()`, but also stopped by derivatives that stay 0 from the saved values on.
+  const GradientFlow& training();
+  const std::vector<CancelledBias>& cancelled_biases();
   const std::vector<Meeting>& meetings();
   const RangeAnalysis& ranges();
   /// As `ranges()`, had the weights to stay as they were saved.
@@ -34,12 +39,17 @@ class PassManager {
   /// The first node that reads the value, or null.
   const Node* first_use(const Value& value);
 
+  /// What real backward steps showed, for the `gradient/` rules. Absent if none were run.
+  std::optional<TrainingEvidence> evidence;
+
  private:
   const Graph& graph_;
   Settings settings_;
   TensorOracle* oracle_;
   std::optional<Constants> constants_;
   std::optional<GradientFlow> gradients_;
+  std::optional<GradientFlow> training_;
+  std::optional<std::vector<CancelledBias>> cancelled_biases_;
   std::optional<std::vector<Meeting>> meetings_;
   std::optional<RangeAnalysis> ranges_;
   std::optional<RangeAnalysis> ranges_as_saved_;

@@ -11,7 +11,8 @@ class Placement {
  public:
   explicit Placement(const Graph& graph) : places_(graph.value_count()) {
     for (const Input& input : graph.inputs) {
-      if (input.value->type.may_hold_tensors()) at(*input.value).kind = Place::Kind::WithInput;
+      if (input.value->type.kind != Type::Kind::Scalar)
+        at(*input.value).kind = Place::Kind::WithInput;
     }
     for (const ModuleTensor& tensor : graph.tensors) {
       at(*tensor.value) = tensor.is_registered() ? Place{Place::Kind::WithModule}

@@ -22,11 +22,11 @@ Suspicion& Findings::possible(const Node* at, std::string message) {
 const std::vector<const Rule*>& all_rules() {
   using namespace rules;
   static const std::vector<const Rule*> kAll{
-      &kFrozenParameter,    &kUnusedParameter, &kBlockedGradient,
-      &kAlwaysZeroGradient, &kShouldBeFrozen,  &kUnregisteredTensor,
-      &kPinnedDevice,       &kMissingClamp,    &kIneffectiveGuard,
-      &kOutputRange,        &kDoubleSoftmax,   &kNanForward,
-      &kNanGradient,        &kNanState};
+      &kFrozenParameter,     &kUnusedParameter,  &kBlockedGradient, &kAlwaysZeroGradient,
+      &kUnregisteredWeights, &kNotOptimized,     &kShouldBeFrozen,  &kRedundantBias,
+      &kUnregisteredTensor,  &kPinnedDevice,     &kMixedDevices,    &kLayout,
+      &kMissingClamp,        &kIneffectiveGuard, &kOutputRange,     &kDoubleSoftmax,
+      &kNanForward,          &kNanGradient,      &kNanState};
   return kAll;
 }
 

@@ -39,10 +39,18 @@ class Findings {
   std::deque<Suspicion>& all_;
 };
 
+/// What a rule's findings rest on, which decides when it runs and on which graph.
+enum class Subject : uint8_t {
+  Values,     ///< Before any rerun, which may then confirm them.
+  Training,   ///< After the backward steps.
+  Placement,  ///< For a live model, on the run on a stand-in device.
+};
+
 /// A rule reads the analyses and states findings. It changes nothing and prints nothing.
 struct Rule {
   RuleInfo info;
   void (*run)(PassManager&, Findings&);
+  Subject subject = Subject::Values;
 };
 
 const std::vector<const Rule*>& all_rules();

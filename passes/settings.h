@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "ir/range.h"
+#include "ir/graph.h"
 
 namespace torchvet {
 
@@ -21,6 +21,8 @@ struct Settings {
   bool weights_move = true;
   std::vector<std::string> frozen;  ///< Globs over parameter names.
   std::vector<OutputRange> output_ranges;
+
+  bool declares_frozen(const ModuleTensor& tensor) const;
 };
 
 }  // namespace torchvet

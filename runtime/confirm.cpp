@@ -5,8 +5,9 @@
 #include "ir/text.h"
 #include "passes/range/explain.h"
 #include "runtime/corners.h"
-#include "runtime/graph_executor.h"
+
 #include "runtime/observation.h"
+#include "runtime/training.h"
 #include "runtime/witness.h"
 
 namespace torchvet {
@@ -23,7 +24,8 @@ std::optional<std::string> why_unrunnable(const Model& model, PassManager& passe
       return format("`{0}` has no example; give --example or --input", input.name);
   }
   for (const auto& [held, data] : llvm::zip(model.graph.tensors, model.tensors)) {
-    if (!has_data(data) && passes.first_use(*held.value) != nullptr) {
+    const bool held_by_python = model.graph.capture == Capture::Live;
+    if (!held_by_python && !has_data(data) && passes.first_use(*held.value) != nullptr) {
       return format("the archive has no data for {0}",
                     held.names.empty() ? "a constant" : "`" + held.names[0] + "`");
     }
@@ -54,7 +56,7 @@ class Confirmation {
         passes_(passes),
         options_(options),
         probes_(passes, ProbeScope::Unproved, bounded_values(suspicions)),
-        executor_(probes_, model) {}
+        executor_(options.executor_for(probes_)) {}
 
   std::vector<std::string> run() && {
     const Trial example = example_trial(model_);
@@ -107,9 +109,7 @@ class Confirmation {
     const Frame* frame = node == nullptr ? nullptr : node->location.user_frame();
     const std::string place =
         frame == nullptr ? "" : format(" at {0}:{1}", frame->file, frame->line);
-    notices_.push_back(format("{0}: {1}{2}: {3}", consequence,
-                              node == nullptr ? "backward stops" : "forward stops", place,
-                              failure.reason));
+    notices_.push_back(format("{0}: it stops{1}: {2}", consequence, place, failure.reason));
   }
 
   /// Returns whether the model can be run at all.
@@ -118,6 +118,7 @@ class Confirmation {
     const Observation observation(run, probes_, passes_);
     const bool explained = record(observation, trial, run, true);
     if (observation.is_spoiled() && !explained) add_unforeseen(trial);
+    passes_.evidence = observe_training(model_, passes_, *executor_, trial, run, options_.deadline);
     if (!run.failure || explained || observation.is_spoiled()) return true;
     note_failure("the example does not run to its end, so nothing more is confirmed", *run.failure);
     return false;
@@ -140,7 +141,7 @@ class Confirmation {
 
   Run execute(const Trial& trial) {
     ++runs_;
-    return executor_.run(trial);
+    return executor_->run(trial);
   }
 
   /// What healthy models have too counts only on the example. Returns whether anything is
@@ -174,7 +175,7 @@ class Confirmation {
   /// The analysis assumes some overflows away, and knows nothing of an operator without a model.
   void add_unforeseen(const Trial& trial) {
     const Instrumented all(passes_, ProbeScope::All);
-    const Run run = GraphExecutor(all, model_).run(trial);
+    const Run run = options_.executor_for(all)->run(trial);
     ++runs_;
     const Observation observation(run, all, passes_);
     const std::optional<Fault> fault = observation.origin();
@@ -202,7 +203,7 @@ class Confirmation {
   PassManager& passes_;
   const RerunOptions& options_;
   Instrumented probes_;
-  GraphExecutor executor_;
+  std::unique_ptr<Executor> executor_;
   size_t runs_ = 0;
   std::vector<std::string> notices_;
 };

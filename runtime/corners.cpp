@@ -116,12 +116,19 @@ Trial example_trial(const Model& model) {
   return trial;
 }
 
+Trial noise_trial(const Model& model, const Trial& example, uint64_t seed) {
+  Trial trial{.inputs = example.inputs, .seed = seed};
+  for (size_t i = 0; i < trial.inputs.size(); ++i) move_input(trial, model, i, Corner::Noise);
+  return trial;
+}
+
 Levers levers_of(llvm::ArrayRef<const Value*> values, const Graph& graph, bool weights_move) {
   std::vector<llvm::SmallVector<const Value*, 2>> sources(graph.value_count());
   for (const Edge& edge : edges_of(graph)) sources[edge.to->id].push_back(edge.from);
   llvm::DenseMap<const Value*, size_t> trainable;
   for (size_t i = 0; weights_move && i < graph.tensors.size(); ++i) {
-    if (graph.tensors[i].is_trainable()) trainable[graph.tensors[i].value] = i;
+    if (graph.tensors[i].is_trainable() && graph.tensors[i].storage.layout == "strided")
+      trainable[graph.tensors[i].value] = i;
   }
 
   Levers levers;

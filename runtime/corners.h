@@ -13,6 +13,9 @@ namespace torchvet {
 /// The model's example, kept inside the assumed ranges. An input without data gets seeded noise.
 Trial example_trial(const Model& model);
 
+/// The example with each input replaced by seeded noise in its range.
+Trial noise_trial(const Model& model, const Trial& example, uint64_t seed);
+
 /// What lies behind some suspicious operations.
 struct Levers {
   std::vector<size_t> inputs;      ///< Indices in `graph.inputs`.

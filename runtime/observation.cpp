@@ -122,7 +122,7 @@ std::optional<std::string> Observation::evidence_for(const Suspicion& suspicion)
 std::optional<Fault> Observation::origin() const {
   std::optional<Fault> found;
   walk(passes_.graph().body, [&](const Node& node) {
-    if (!node.blocks.empty() || node.op.starts_with("ir.")) return;
+    if (!node.blocks.empty() || (node.op.starts_with("ir.") && node.op != op::kCustom)) return;
     const Range born = born_in_forward(node);
     if (!result_damage_.empty()) {
       if (!found && !born.empty() && spoils_result(node))

@@ -117,7 +117,10 @@ at::Tensor as_floats(const at::Tensor& tensor) {
 }  // namespace
 
 Summary probe(const at::Tensor& tensor) {
-  if (!tensor.defined() || tensor.numel() == 0) return {};
+  if (!tensor.defined() || tensor.numel() == 0 || tensor.is_meta()) return {};
+  // A subclass that is written in Python may have no memory of its own.
+  if (tensor.key_set().has(c10::DispatchKey::Python)) return {};
+  if (!tensor.is_cpu()) return probe(tensor.detach().cpu());
   if (tensor.layout() == at::kStrided && !tensor.is_nested() && !tensor.is_neg() &&
       !tensor._is_zerotensor()) {
     switch (tensor.scalar_type()) {

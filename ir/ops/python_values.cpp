@@ -63,8 +63,9 @@ OpFamily python_values() {
              })
           .movement()
           .moves_to(0),
+      OpSpec("ir::custom", converted).exact().moves_to(0),
       OpSpec("slice.t", elements).movement().shape_only({1, 2, 3}),
-      OpSpec("format str device ir::raise ir::store _assert_scalar _assert_async "
+      OpSpec("format str device ir::raise ir::store ir::escape _assert_scalar _assert_async "
              "_assert_tensor_metadata "
              "sym_constrain_range sym_constrain_range_for_size _linalg_check_errors",
              [](Call&) {})

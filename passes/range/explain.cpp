@@ -75,6 +75,7 @@ std::string name_of_source(const Value& value, const Graph& graph) {
 std::string display_name(const Node& node) {
   if (node.is_any_of("div divide true_divide")) return "division";
   if (node.is_any_of("mul multiply")) return "multiplication";
+  if (node.op == op::kCustom) return "a custom autograd.Function";
   if (node.is_any_of("add")) return "addition";
   if (node.is_any_of("sub subtract rsub")) return "subtraction";
   if (node.is_any_of("to _to_copy type_as")) return "conversion";

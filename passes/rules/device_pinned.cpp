@@ -32,7 +32,7 @@ void run(PassManager& passes, Findings& findings) {
       finding.labels.push_back(
           {meeting.node->location, format("here it meets a tensor that moves with {0}", other)});
     }
-    if (capture == Capture::Script) continue;
+    if (capture == Capture::Script || capture == Capture::Live) continue;
     finding.level = capture == Capture::Trace ? Level::Warning : Level::Note;
     finding.notes.push_back(format(
         "the {0} graph fixes every device, so the Python source may be right", name_of(capture)));
@@ -54,6 +54,7 @@ positions = torch.arange(n, device=x.device)   # with the input
 Tracing and export write down `x.device` as the device that it had then. The archive is pinned even
 if its source is right, so this is a warning for a trace and a note for an exported program. Quiet
 for tensors without dimensions and for indices.)"},
-    run};
+    run,
+    Subject::Placement};
 
 }  // namespace torchvet::rules

@@ -44,6 +44,7 @@ self.register_buffer("mean", torch.tensor([0.4, 0.5, 0.6]))    # moves
 
 Quiet for tensors without dimensions, for indices, and for a tensor that is moved where it is used.
 A trace does not keep the attribute's name.)"},
-    run};
+    run,
+    Subject::Placement};
 
 }  // namespace torchvet::rules

@@ -1,27 +1,31 @@
-#include "passes/rules/grouping.h"
+#include "ir/op_table.h"
+#include "passes/range/explain.h"
 #include "passes/rules/rules.h"
+#include "passes/rules/untrained.h"
 
 namespace torchvet::rules {
 namespace {
 
+const char* fix_for(const Node& node) {
+  if (node.spec != nullptr && node.spec->gradient == Gradient::Zero) {
+    return "use a straight-through estimator: x + (f(x) - x).detach()";
+  }
+  if (node.spec != nullptr && node.spec->passes_gradient_at != nullptr) {
+    return "initialise it where this operator has a slope";
+  }
+  if (node.is_any_of(
+          "softmax _softmax log_softmax _log_softmax scaled_dot_product_attention div")) {
+    return "normalise over more than one element";
+  }
+  return "give what it is multiplied by a value other than 0";
+}
+
 void run(PassManager& passes, Findings& findings) {
-  // Export inlines the forward of a custom autograd.Function and drops its backward, so there a
-  // straight-through estimator looks just like this fault.
-  const bool is_certain = passes.graph().capture != Capture::Export;
-  std::vector<TensorGroup> groups;
-  for (const ModuleTensor* tensor : trainable_with(Reach::Zero, passes)) {
-    add_by_line(groups, passes.gradients().obstacle(*tensor->value), *tensor);
-  }
-  for (const TensorGroup& group : groups) {
-    const std::string message = group.sentence("gets", "get") + " a gradient of 0 through `" +
-                                std::string(group.node->base_name()) + "`";
-    Finding& finding = (is_certain ? findings.certain(group.node, message)
-                                   : findings.possible(group.node, message))
-                           .finding;
-    finding.tensors = group.names;
-    finding.fix = "use a straight-through estimator: x + (f(x) - x).detach()";
-    if (!is_certain) finding.notes.emplace_back("an exported program keeps no custom backward");
-  }
+  report_untrained(Reach::Zero, passes, findings, [](const TensorGroup& group, Finding& finding) {
+    finding.message =
+        group.sentence("gets", "get") + " a gradient of 0 through " + display_name(*group.node);
+    finding.fix = fix_for(*group.node);
+  });
 }
 
 }  // namespace
@@ -29,15 +33,18 @@ void run(PassManager& passes, Findings& findings) {
 const Rule kAlwaysZeroGradient{
     {"gradient/always-zero", Level::Error,
      "Every path from a trainable parameter has a derivative of 0.",
-     R"(Backward reaches the parameter, but only through a step function such as `sign`, `round` or
-`floor`, so its gradient is always 0.
+     R"(Backward reaches the parameter, and its gradient is 0 at every step: behind a step function such as
+`sign`, outside a clamp, under a softmax over one element, or times a factor that stays 0 itself.
 
 ```python
-binary = torch.sign(self.weight)                                          # never trains
-binary = self.weight + (torch.sign(self.weight) - self.weight).detach()   # trains
+self.down, self.up = nn.Parameter(torch.zeros(r, n)), nn.Parameter(torch.zeros(n, r))  # stuck
+self.down, self.up = nn.Parameter(torch.randn(r, n)), nn.Parameter(torch.zeros(n, r))  # trains
 ```
 
-A warning for an exported program, which drops the backward of a custom `autograd.Function`.)"},
-    run};
+Quiet for a gate or factor that starts at 0 and unlocks after a step. A warning where only the
+backward steps show it, and for a step function in an exported program, which drops the backward of
+a custom `autograd.Function`.)"},
+    run,
+    Subject::Training};
 
 }  // namespace torchvet::rules

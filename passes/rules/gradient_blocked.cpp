@@ -1,6 +1,6 @@
 #include "passes/range/explain.h"
-#include "passes/rules/grouping.h"
 #include "passes/rules/rules.h"
+#include "passes/rules/untrained.h"
 
 namespace torchvet::rules {
 namespace {
@@ -10,13 +10,23 @@ struct Obstacle {
   const char* fix;
 };
 
+bool runs_in(const Node& node, std::string_view file) {
+  return node.location.stack && llvm::any_of(*node.location.stack, [&](const Frame& frame) {
+           return frame.file.ends_with(file);
+         });
+}
+
 Obstacle describe_obstacle(const Node& node) {
+  if (node.op == op::kEscape) return {"a conversion to Python or NumPy", "compute with tensors"};
+  if (node.op == op::kCustom) return {display_name(node), "return a gradient for it from backward"};
   if (!node.blocks.empty())
     return {"the condition of a branch", "blend the branches with a weight"};
-  if (!node.grad_enabled) return {"torch.no_grad()", "move this line out of the no_grad block"};
-  if (node.is_any_of("detach data")) {
-    return {"." + display_name(node), "use the tensor itself"};
+  if (!node.grad_enabled && runs_in(node, "torch/utils/checkpoint.py")) {
+    return {"a reentrant checkpoint whose inputs need none", "pass use_reentrant=False"};
   }
+  if (!node.grad_enabled) return {"torch.no_grad()", "move this line out of the no_grad block"};
+  if (node.is_any_of("detach data"))
+    return {"." + std::string(node.base_name()), "use the tensor itself"};
   if (!node.results[0]->type.is_tensor())
     return {"a conversion to a Python number", "keep it a tensor"};
   return {"`" + std::string(node.base_name()) + "`, which is not differentiable",
@@ -24,19 +34,12 @@ Obstacle describe_obstacle(const Node& node) {
 }
 
 void run(PassManager& passes, Findings& findings) {
-  std::vector<TensorGroup> groups;
-  for (const ModuleTensor* tensor : trainable_with(Reach::Blocked, passes)) {
-    add_by_line(groups, passes.gradients().obstacle(*tensor->value), *tensor);
-  }
-  for (const TensorGroup& group : groups) {
-    const Obstacle obstacle = describe_obstacle(*group.node);
-    Finding& finding = findings
-                           .certain(group.node, group.sentence("gets", "get") +
-                                                    " no gradient past " + obstacle.name)
-                           .finding;
-    finding.tensors = group.names;
-    finding.fix = obstacle.fix;
-  }
+  report_untrained(
+      Reach::Blocked, passes, findings, [](const TensorGroup& group, Finding& finding) {
+        const Obstacle obstacle = describe_obstacle(*group.node);
+        finding.message = group.sentence("gets", "get") + " no gradient past " + obstacle.name;
+        finding.fix = obstacle.fix;
+      });
 }
 
 }  // namespace
@@ -45,7 +48,7 @@ const Rule kBlockedGradient{
     {"gradient/blocked", Level::Error,
      "Every path from a trainable parameter to the outputs is cut.",
      R"(The outputs depend on the parameter, but through `detach`, `.data`, `torch.no_grad()`, a
-comparison, `argmax` or a cast to integers, so it never trains.
+comparison, `argmax`, a cast to integers, NumPy or a new tensor, so it never trains.
 
 ```python
 keep = (x > self.threshold).float()           # no gradient for `threshold`
@@ -54,6 +57,7 @@ keep = keep + soft - soft.detach()            # straight-through
 ```
 
 Quiet as long as one path is open. A trace does not record `no_grad`.)"},
-    run};
+    run,
+    Subject::Training};
 
 }  // namespace torchvet::rules

@@ -5,22 +5,14 @@ namespace torchvet::rules {
 namespace {
 
 void run(PassManager& passes, Findings& findings) {
-  TensorGroup frozen{nullptr};
-  for (const ModuleTensor& tensor : passes.graph().tensors) {
-    if (tensor.kind != ModuleTensor::Kind::Parameter || tensor.requires_grad ||
-        is_integral(tensor.value->type.dtype) || is_declared_frozen(tensor, passes.settings())) {
-      continue;
-    }
-    if (frozen.node == nullptr) frozen.node = passes.first_use(*tensor.value);
-    frozen.names.push_back(tensor.names[0]);
+  const auto is_frozen = [&](const ModuleTensor& tensor) {
+    return tensor.kind == ModuleTensor::Kind::Parameter && !tensor.requires_grad &&
+           !is_integral(tensor.value->type.dtype) && !passes.settings().declares_frozen(tensor);
+  };
+  if (Finding* finding = report_together(passes, findings, is_frozen, "has", "have",
+                                         " requires_grad=False and will not train")) {
+    finding->fix = "call .requires_grad_(), or say that it is meant with --frozen";
   }
-  if (frozen.names.empty()) return;
-  Finding& finding = findings
-                         .certain(frozen.node, frozen.sentence("has", "have") +
-                                                   " requires_grad=False and will not train")
-                         .finding;
-  finding.tensors = frozen.names;
-  finding.fix = "call .requires_grad_(), or say that it is meant with --frozen";
 }
 
 }  // namespace
@@ -37,6 +29,7 @@ self.embed = nn.Embedding.from_pretrained(vectors, freeze=False)  # trains
 
 All frozen parameters of a model make one finding. Quiet for those that `--frozen` names, and for
 integer parameters, which cannot train.)"},
-    run};
+    run,
+    Subject::Training};
 
 }  // namespace torchvet::rules

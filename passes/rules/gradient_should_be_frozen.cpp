@@ -1,25 +1,18 @@
-#include "passes/rules/grouping.h"
 #include "passes/rules/rules.h"
+#include "passes/rules/untrained.h"
 
 namespace torchvet::rules {
 namespace {
 
 void run(PassManager& passes, Findings& findings) {
-  TensorGroup training{nullptr};
-  for (const ModuleTensor& tensor : passes.graph().tensors) {
-    if (tensor.is_trainable() && is_declared_frozen(tensor, passes.settings()) &&
-        passes.gradients().reach(*tensor.value) == Reach::Flows) {
-      if (training.node == nullptr) training.node = passes.first_use(*tensor.value);
-      training.names.push_back(tensor.names[0]);
-    }
+  const auto trains = [&](const ModuleTensor& tensor) {
+    return tensor.is_trainable() && passes.settings().declares_frozen(tensor) &&
+           tensor.optimized.value_or(true) && judge(tensor, passes).reach == Reach::Flows;
+  };
+  if (Finding* finding = report_together(passes, findings, trains, "gets", "get",
+                                         " a gradient in spite of --frozen")) {
+    finding->fix = "call .requires_grad_(False)";
   }
-  if (training.names.empty()) return;
-  Finding& finding = findings
-                         .certain(training.node, training.sentence("gets", "get") +
-                                                     " a gradient in spite of --frozen")
-                         .finding;
-  finding.tensors = training.names;
-  finding.fix = "call .requires_grad_(False)";
 }
 
 }  // namespace
@@ -33,7 +26,9 @@ self.backbone.requires_grad = False   # sets an attribute that nothing reads
 self.backbone.requires_grad_(False)   # freezes the parameters
 ```
 
-Quiet if no gradient reaches the parameter, as under `torch.no_grad()`.)"},
-                           run};
+Quiet if no gradient reaches the parameter, as under `torch.no_grad()`, or if the optimizer
+that was given does not have it.)"},
+                           run,
+                           Subject::Training};
 
 }  // namespace torchvet::rules

@@ -1,26 +1,18 @@
-#include "passes/rules/grouping.h"
 #include "passes/rules/rules.h"
+#include "passes/rules/untrained.h"
 
 namespace torchvet::rules {
 namespace {
 
 void run(PassManager& passes, Findings& findings) {
-  std::vector<TensorGroup> groups;
-  for (const ModuleTensor* tensor : trainable_with(Reach::None, passes)) {
-    add_by_line(groups, passes.first_use(*tensor->value), *tensor);
-  }
-  for (const TensorGroup& group : groups) {
-    Finding& finding = findings
-                           .certain(group.node, group.sentence("reaches", "reach") +
-                                                    " no output and will never train")
-                           .finding;
-    finding.tensors = group.names;
+  report_untrained(Reach::None, passes, findings, [&](const TensorGroup& group, Finding& finding) {
+    finding.message = group.sentence("reaches", "reach") + " no output and will never train";
     finding.fix = group.node == nullptr ? "use it in forward, or remove it"
                                         : "use the result of this line, or remove the parameter";
     if (group.node == nullptr && passes.graph().capture == Capture::Trace) {
       finding.notes.emplace_back("a trace also loses a parameter that is read through .data");
     }
-  }
+  });
 }
 
 }  // namespace
@@ -37,7 +29,9 @@ return self.head(hidden)   # `mix` trains
 
 Quiet for tied weights of which one name is read, and for a parameter that a scripted model reads
 only in the mode (train or eval) that it was not saved in. An export on the meta device loses ties,
-so there it is quiet for a parameter with the shape of one that is read.)"},
-    run};
+so there it is quiet for a parameter with the shape of one that is read. For a live model whose
+Python picks its layers by data or by chance, it is a note if other layers of the same list train.)"},
+    run,
+    Subject::Training};
 
 }  // namespace torchvet::rules

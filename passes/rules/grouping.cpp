@@ -1,7 +1,5 @@
 #include "passes/rules/grouping.h"
 
-#include <fnmatch.h>
-
 #include "ir/text.h"
 
 namespace torchvet::rules {
@@ -26,29 +24,21 @@ void add_by_line(std::vector<TensorGroup>& groups, const Node* node, const Modul
   }
 }
 
-bool is_declared_frozen(const ModuleTensor& tensor, const Settings& settings) {
-  for (const std::string& glob : settings.frozen) {
-    for (const std::string& name : tensor.names) {
-      // A module's name stands for all its parameters.
-      if (fnmatch(glob.c_str(), name.c_str(), 0) == 0 ||
-          fnmatch((glob + ".*").c_str(), name.c_str(), 0) == 0) {
-        return true;
-      }
-    }
-  }
-  return false;
-}
-
-std::vector<const ModuleTensor*> trainable_with(Reach reach, PassManager& passes) {
-  std::vector<const ModuleTensor*> found;
+Finding* report_together(PassManager& passes, Findings& findings,
+                         llvm::function_ref<bool(const ModuleTensor&)> applies,
+                         std::string_view singular, std::string_view plural,
+                         std::string_view rest) {
+  TensorGroup group{nullptr};
   for (const ModuleTensor& tensor : passes.graph().tensors) {
-    if (tensor.is_trainable() && !tensor.may_be_used && tensor.value->type.count() != 0 &&
-        passes.gradients().reach(*tensor.value) == reach &&
-        !is_declared_frozen(tensor, passes.settings())) {
-      found.push_back(&tensor);
-    }
+    if (tensor.names.empty() || !applies(tensor)) continue;
+    if (group.node == nullptr) group.node = passes.first_use(*tensor.value);
+    group.names.push_back(tensor.names[0]);
   }
-  return found;
+  if (group.names.empty()) return nullptr;
+  Finding& finding =
+      findings.certain(group.node, group.sentence(singular, plural).append(rest)).finding;
+  finding.tensors = std::move(group.names);
+  return &finding;
 }
 
 }  // namespace torchvet::rules

@@ -22,10 +22,10 @@ void add_by_line(std::vector<TensorGroup>& groups, const Node* node, const Modul
 
 bool on_same_line(const Node* a, const Node* b);
 
-/// Whether `--frozen` names the tensor.
-bool is_declared_frozen(const ModuleTensor& tensor, const Settings& settings);
-
-/// The parameters that are meant to train, and whose best path to an output is `reach`.
-std::vector<const ModuleTensor*> trainable_with(Reach reach, PassManager& passes);
+/// States one finding about all the tensors that `applies` to, if there are any, at the first use
+/// of the first. Its message is `sentence(singular, plural) + rest`.
+Finding* report_together(PassManager& passes, Findings& findings,
+                         llvm::function_ref<bool(const ModuleTensor&)> applies,
+                         std::string_view singular, std::string_view plural, std::string_view rest);
 
 }  // namespace torchvet::rules

@@ -5,22 +5,17 @@ namespace torchvet::rules {
 namespace {
 
 void run(PassManager& passes, Findings& findings) {
-  TensorGroup corrupt{nullptr};
   Range found;
-  for (size_t i = 0; i < passes.graph().tensors.size(); ++i) {
-    const auto& saved = passes.constants().saved(i);
-    if (!saved || !passes.constants().is_corrupt(i)) continue;
-    const ModuleTensor& tensor = passes.graph().tensors[i];
-    if (corrupt.node == nullptr) corrupt.node = passes.first_use(*tensor.value);
-    corrupt.names.push_back(tensor.names[0]);
-    found |= saved->range;
+  const auto is_corrupt = [&](const ModuleTensor& tensor) {
+    const size_t index = &tensor - passes.graph().tensors.data();
+    if (!passes.constants().is_corrupt(index)) return false;
+    found |= passes.constants().saved(index)->range;
+    return true;
+  };
+  if (Finding* finding = report_together(passes, findings, is_corrupt, "holds", "hold", " ")) {
+    finding->message += !found.nan ? "infinity" : found.has_inf() ? "NaN or infinity" : "NaN";
+    finding->fix = "go back to a checkpoint from before it appeared, or initialise the tensor";
   }
-  if (corrupt.names.empty()) return;
-  const char* what = !found.nan ? " infinity" : found.has_inf() ? " NaN or infinity" : " NaN";
-  Finding& finding =
-      findings.certain(corrupt.node, corrupt.sentence("holds", "hold") + what).finding;
-  finding.tensors = corrupt.names;
-  finding.fix = "go back to a checkpoint from before it appeared, or initialise the tensor";
 }
 
 }  // namespace

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace torchvet {
+
+class LiveModel;
+
+/// What the command needs a Python interpreter for.
+struct PythonHost {
+  /// Is called before the others. Outside Python it starts the command again in one.
+  std::function<void()> require;
+  /// Calls the function that a target such as `train.py:build` names. Throws InputError.
+  std::function<std::shared_ptr<LiveModel>(const std::string&)> load;
+  std::function<std::string()> describe_devices;
+};
+
+/// The `torchvet` command, for the arguments after its name. Returns the exit status.
+int run_command_line(const std::vector<std::string>& arguments, const PythonHost& python);
+
+}  // namespace torchvet

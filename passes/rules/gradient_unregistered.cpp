@@ -1,0 +1,59 @@
+#include "passes/rules/grouping.h"
+#include "passes/rules/rules.h"
+
+namespace torchvet::rules {
+namespace {
+
+/// Whether the name goes through a list or tuple, as `blocks.0.weight` does.
+bool is_in_sequence(const std::string& name) {
+  for (size_t dot = name.find('.'); dot != std::string::npos; dot = name.find('.', dot + 1)) {
+    if (std::isdigit(static_cast<unsigned char>(name[dot + 1])) != 0) return true;
+  }
+  return false;
+}
+
+void run(PassManager& passes, Findings& findings) {
+  const auto is_loose = [&](const ModuleTensor& tensor) {
+    return tensor.kind != ModuleTensor::Kind::Parameter && tensor.requires_grad &&
+           !tensor.optimized.value_or(false) &&
+           passes.gradients().reach(*tensor.value) == Reach::Flows &&
+           !passes.settings().declares_frozen(tensor);
+  };
+  if (Finding* finding = report_together(passes, findings, is_loose, "needs a gradient but is",
+                                         "need gradients but are",
+                                         " not in parameters(), so no optimizer gets there")) {
+    finding->fix = is_in_sequence(finding->tensors[0])
+                       ? "keep layers in an nn.ModuleList and tensors in an nn.ParameterList"
+                       : "assign it as nn.Parameter(...), after any conversion";
+  }
+  std::vector<TensorGroup> nameless;
+  for (const ModuleTensor& tensor : passes.graph().tensors) {
+    if (tensor.names.empty() && is_loose(tensor))
+      add_by_line(nameless, passes.first_use(*tensor.value), tensor);
+  }
+  for (const TensorGroup& group : nameless) {
+    findings
+        .certain(group.node,
+                 "this line uses weights that the model does not hold, so no optimizer gets there")
+        .finding.fix = "build the layer in __init__ and keep it as an attribute";
+  }
+}
+
+}  // namespace
+
+const Rule kUnregisteredWeights{{"gradient/unregistered", Level::Error,
+                                 "Weights get gradients, and `parameters()` does not list them.",
+                                 R"(They are neither trained, saved nor moved with the model.
+
+```python
+self.blocks = [Block() for _ in range(3)]
+self.blocks = nn.ModuleList(Block() for _ in range(3))
+```
+
+It also finds a layer that is built in `forward`, and a `Parameter` that `.to()` has turned into a
+plain tensor. Quiet if the optimizer that was given has the tensor. Only a live model shows layers in
+a plain list; an archive has constants in their place.)"},
+                                run,
+                                Subject::Training};
+
+}  // namespace torchvet::rules

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "passes/pass_manager.h"
+
+namespace torchvet {
+
+/// Whether a tensor trains, from the analyses and from any backward steps that were run.
+struct Judgement {
+  enum class Doubt : uint8_t {
+    None,
+    CustomBackwardLost,  ///< An export shows a straight-through estimator as its forward alone.
+    OnlySteps,           ///< The graph does not explain what the steps show.
+    OtherPath,           ///< Another run of the Python code may use it.
+    LikelyOtherPath,     ///< And its neighbours in a list of layers are picked that way.
+  };
+
+  Reach reach;
+  const Node* node = nullptr;  ///< Where the gradient ends; may be null for an unused tensor.
+  Doubt doubt = Doubt::None;
+};
+
+Judgement judge(const ModuleTensor& tensor, PassManager& passes);
+
+/// Whether it is a parameter that the user expects to train, and that the graph can speak for.
+bool is_meant_to_train(const ModuleTensor& tensor, const Settings& settings);
+
+}  // namespace torchvet

@@ -1,0 +1,30 @@
+find_library(torch_python_path torch_python PATHS ${torch_roots} PATH_SUFFIXES lib NO_DEFAULT_PATH NO_CACHE REQUIRED)
+list(GET torch_roots 0 torch_package)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${torch_package}/version.py)
+file(STRINGS ${torch_package}/version.py TORCH_VERSION REGEX "^__version__")
+string(REGEX MATCH "[0-9][^'\"]*" TORCH_VERSION "${TORCH_VERSION}")
+
+# build/python holds the package as it would be installed, with links to its sources.
+set(package ${CMAKE_CURRENT_BINARY_DIR}/torchvet)
+file(CONFIGURE OUTPUT ${package}/built_for.txt CONTENT "${TORCH_VERSION}\n")
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/torchvet torchvet/*.py*  torchvet/py.typed)
+foreach(source ${sources})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/torchvet/${source} ${package}/${source} SYMBOLIC)
+endforeach()
+
+file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/torchvet_launcher.py ${CMAKE_CURRENT_BINARY_DIR}/torchvet_launcher.py SYMBOLIC)
+
+file(GLOB bindings CONFIGURE_DEPENDS *.cpp)
+Python_add_library(torchvet_python MODULE WITH_SOABI ${bindings})
+target_link_libraries(torchvet_python PRIVATE torchvet_driver ${torch_python_path})
+set_target_properties(torchvet_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package})
+
+if(SKBUILD)
+  install(TARGETS torchvet_python LIBRARY DESTINATION torchvet)
+  install(TARGETS torchvet RUNTIME DESTINATION torchvet/bin)
+  install(FILES ${package}/built_for.txt DESTINATION torchvet)
+  install(FILES torchvet_launcher.py DESTINATION .)
+else()
+  set_target_properties(torchvet PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  install(TARGETS torchvet)
+endif()

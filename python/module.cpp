@@ -1,0 +1,174 @@
+// torchvet._native. python/torchvet/_native.pyi describes it to type checkers.
+
+#include <pybind11/stl.h>
+
+#include "bridge/interception.h"
+#include "driver/command_line.h"
+#include "driver/files.h"
+#include "driver/pipeline.h"
+#include "frontend/live/record.h"
+#include "python/live_module.h"
+#include "reports/tensor_table.h"
+#include "reports/text.h"
+
+namespace torchvet::python {
+namespace {
+
+using Strings = std::vector<std::string>;
+using Ends = std::map<std::string, std::pair<double, double>>;
+
+/// A report with the rules that it was made with.
+struct Checked {
+  Report report;
+  Tool tool;
+};
+
+Interval interval_of(const std::string& name, std::pair<double, double> ends) {
+  if (!(ends.first <= ends.second))
+    throw InputError("the range of `" + name + "` is empty; give the lower end first");
+  return {ends.first, ends.second};
+}
+
+Checked run_check(const py::object& model, const py::object& example, const Ends& ranges,
+                  const Ends& output_ranges, const Strings& frozen, bool weights_move,
+                  bool is_static, const std::string& witness_dir, const Strings& select,
+                  const Strings& ignore) {
+  CheckOptions options{.settings = {weights_move, frozen},
+                       .rules = choose_rules(select, ignore),
+                       .is_static = is_static,
+                       .witness_dir = witness_dir};
+  for (const auto& [name, ends] : ranges) options.input_ranges[name] = interval_of(name, ends);
+  for (const auto& [name, ends] : output_ranges)
+    options.settings.output_ranges.push_back({name, interval_of(name, ends)});
+  if (!example.is_none())
+    options.give_example = [value = ivalue_of(example)](InputOptions& inputs) {
+      inputs.example = value;
+    };
+
+  const auto live = py::isinstance<py::str>(model) ? nullptr : std::make_shared<LiveModule>(model);
+  const Target target{live ? live->name : model.cast<std::string>(), live};
+  try {
+    const py::gil_scoped_release others;
+    return {check(target, options), describe_tool(options)};
+  } catch (const ModelError&) {
+    throw py::error_already_set(live->last_error.value());
+  }
+}
+
+py::list findings_of(const Checked& checked) {
+  using namespace py::literals;
+  py::list findings;
+  for (const Finding& finding : checked.report.findings) {
+    const Frame* frame = finding.location.user_frame();
+    const auto or_none = [](const std::string& text) {
+      return text.empty() ? py::none() : py::cast(as_utf8(text));
+    };
+    findings.append(py::dict(
+        "rule"_a = finding.rule->name, "level"_a = name_of(finding.level),
+        "verdict"_a = name_of(finding.verdict), "message"_a = as_utf8(finding.message),
+        "file"_a = or_none(frame == nullptr ? "" : frame->file),
+        "line"_a = frame == nullptr ? py::none() : py::cast(frame->line),
+        "module"_a = as_utf8(finding.location.module_path),
+        "tensors"_a = py::tuple(py::cast(finding.tensors)), "fix"_a = finding.fix,
+        "fix_is_proved"_a = finding.fix_is_proved, "witness"_a = or_none(finding.witness)));
+  }
+  return findings;
+}
+
+std::string render(const Checked& checked, bool as_sarif) {
+  Sources sources({std::filesystem::current_path(),
+                   std::filesystem::absolute(checked.report.target).parent_path()});
+  const std::span reports(&checked.report, 1);
+  return as_sarif ? render_sarif(reports, {}, checked.tool, sources)
+                  : render_text(reports, sources, false);
+}
+
+/// The table, each first path with its problems, and the modules that span devices.
+py::tuple survey(const py::object& held) {
+  const Model model = torchvet::tensors_of(held_tensors_of(held));
+  const std::string device = main_device(model.graph);
+  std::map<std::string, Strings> problems;
+  for (const ModuleTensor& tensor : model.graph.tensors) {
+    for (const std::string& name : tensor.names) problems[name] = problems_of(tensor, device);
+  }
+  return py::make_tuple(render_tensor_table(model.graph), problems,
+                        modules_spanning_devices(model.graph));
+}
+
+int run_main(const Strings& arguments, const py::function& load,
+             const py::function& describe_devices) {
+  const PythonHost host{.require = [] {},
+                        .load = [&](const std::string& target) -> std::shared_ptr<LiveModel> {
+                          const py::gil_scoped_acquire gil;
+                          try {
+                            return std::make_shared<LiveModule>(load(target));
+                          } catch (py::error_already_set& error) {
+                            if (!error.matches(PyExc_Exception))
+                              throw Interrupted{std::move(error)};  // NOLINT(*-exception-baseclass)
+                            throw InputError(py::str(error.value()));
+                          }
+                        },
+                        .describe_devices =
+                            [&] {
+                              const py::gil_scoped_acquire gil;
+                              return describe_devices().cast<std::string>();
+                            }};
+  const py::gil_scoped_release others;
+  return run_command_line(arguments, host);
+}
+
+/// An event comes from inside the run, whose interceptor must not see what handling it calls.
+template <typename... Arguments, typename Handler>
+auto unobserved(Handler handler) {
+  return [handler](LiveEvents& events, Arguments... arguments) {
+    const Interception off(nullptr);
+    handler(events, arguments...);
+  };
+}
+
+}  // namespace
+
+PYBIND11_MODULE(_native, module) {
+  py::register_exception<InputError>(module, "InputError", PyExc_ValueError);
+  py::register_local_exception_translator(
+      [](std::exception_ptr thrown) {  // NOLINT(performance-unnecessary-value-param)
+        try {
+          std::rethrow_exception(thrown);
+        } catch (Interrupted& interrupted) {
+          interrupted.error.restore();
+        }
+      });
+
+  py::class_<LiveEvents>(module, "Events")
+      .def("function_begins", &LiveEvents::function_begins)
+      .def("function_ends",
+           unobserved<py::list, py::list, bool>([](LiveEvents& events, const py::list& inputs,
+                                                   const py::list& outputs, bool is_checkpoint) {
+             events.function_ends(tensors_of(inputs), tensors_of(outputs), is_checkpoint);
+           }))
+      .def("escapes", unobserved<py::handle>([](LiveEvents& events, py::handle tensor) {
+             events.escapes(tensor_of(tensor));
+           }))
+      .def("loss_begins", &LiveEvents::loss_begins)
+      .def("drew_random", &LiveEvents::drew_random);
+
+  py::class_<Checked>(module, "Checked")
+      .def("findings", findings_of)
+      .def("notices", [](const Checked& checked) { return checked.report.notices; })
+      .def("coverage",
+           [](const Checked& checked) {
+             const Coverage& coverage = checked.report.coverage;
+             return std::tuple(coverage.risky_operations, coverage.proved_safe,
+                               coverage.unmodelled_operators);
+           })
+      .def("render", render);
+
+  module.def("check", run_check);
+  module.def("survey", survey);
+  module.def("main", run_main);
+  module.def("write_file",
+             [](const std::string& path, const std::string& text) { write_file(path, text); });
+  module.attr("version") = describe_tool({}).version;
+}
+
+}  // namespace torchvet::python

@@ -1,0 +1,32 @@
+"""Finds NaN sources, weights that never train and tensors that stay on the CPU."""
+
+import torch as _torch
+from torchvet_launcher import require_matching_torch as _require_matching_torch
+
+_require_matching_torch(_torch.__version__)
+
+from torchvet._check import Finding, FindingsError, Report, check
+from torchvet._devices import DeviceInfo, Devices, best_device, devices, empty_cache
+from torchvet._move import DeviceMixin, move
+from torchvet._native import InputError
+from torchvet._native import version as __version__
+from torchvet._tensors import TensorInfo, Tensors, tensors
+
+__all__ = [
+    "DeviceInfo",
+    "DeviceMixin",
+    "Devices",
+    "Finding",
+    "FindingsError",
+    "InputError",
+    "Report",
+    "TensorInfo",
+    "Tensors",
+    "__version__",
+    "best_device",
+    "check",
+    "devices",
+    "empty_cache",
+    "move",
+    "tensors",
+]

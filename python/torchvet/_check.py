@@ -1,0 +1,126 @@
+"""`torchvet.check` and its report."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from torch import nn
+
+from torchvet import _native
+from torchvet._arguments import plain
+from torchvet._live import Optimizers, Subject
+from torchvet._native import InputError
+
+Level = Literal["note", "warning", "error"]
+Ends = tuple[float, float]
+_LEVELS = ("note", "warning", "error")
+
+
+@dataclass(frozen=True)
+class Finding:
+    rule: str
+    level: Level
+    verdict: Literal["certain", "confirmed", "possible", "unconfirmed"]
+    message: str
+    file: str | None
+    line: int | None
+    module: str
+    tensors: tuple[str, ...]
+    fix: str
+    fix_is_proved: bool
+    witness: str | None
+
+
+class FindingsError(AssertionError):
+    """Raised by `Report.raise_on_findings`, with the report as its message."""
+
+
+class Report:
+    """What a check found. Printing it gives the text report."""
+
+    def __init__(self, checked: _native.Checked) -> None:
+        self._checked = checked
+        self.findings = [Finding(**fields) for fields in checked.findings()]
+        self.notices = checked.notices()
+        self.risky_operations, self.proved_safe, self.unmodelled_operators = checked.coverage()
+
+    def __repr__(self) -> str:
+        return self._checked.render(False).rstrip("\n")
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes SARIF if the name ends in .sarif or .json, and else the text report."""
+        name = os.fspath(path)
+        _native.write_file(name, self._checked.render(name.lower().endswith((".sarif", ".json"))))
+
+    def raise_on_findings(self, level: Level = "warning") -> None:
+        if level not in _LEVELS:
+            raise InputError(f"there is no level {level!r}; use note, warning or error")
+        if any(_LEVELS.index(found.level) >= _LEVELS.index(level) for found in self.findings):
+            raise FindingsError(f"\n{self}")
+
+
+def _several(given: str | Iterable[str]) -> list[str]:
+    return [given] if isinstance(given, str) else list(given)
+
+
+def _ends(ranges: Mapping[str, Ends]) -> dict[str, Ends]:
+    try:
+        return {name: (float(low), float(high)) for name, (low, high) in ranges.items()}
+    except (AttributeError, TypeError, ValueError) as error:
+        raise InputError(f'{ranges!r} are no ranges; write them as {{"x": (0, 1)}}') from error
+
+
+def check(
+    model: nn.Module | str | os.PathLike[str],
+    example: object = None,
+    loss: Callable[..., object] | None = None,
+    optimizer: Optimizers | None = None,
+    *,
+    target: object = None,
+    ranges: Mapping[str, Ends] | None = None,
+    weights: Literal["trained", "saved"] = "trained",
+    frozen: str | Iterable[str] = (),
+    output_range: Ends | Mapping[str, Ends] | None = None,
+    static: bool = False,
+    witness_dir: str | os.PathLike[str] | None = None,
+    select: str | Iterable[str] = (),
+    ignore: str | Iterable[str] = (),
+) -> Report:
+    """Checks a module, or the archive at a path, and leaves it as it was.
+
+    `example` is what `forward` takes: one value, a tuple of them, or a dict of keyword arguments.
+    `loss` is called as `loss(output)`, or as `loss(output, target)`. The other options are those of
+    `torchvet check`. An error that the model raises on its example is passed on.
+    """
+    if weights not in ("trained", "saved"):
+        raise InputError(f"weights={weights!r} is not known; use 'trained' or 'saved'")
+    subject: Subject | str
+    if isinstance(model, nn.Module):
+        if example is None:
+            raise InputError(
+                "a module needs an example; give what forward takes, or () for nothing"
+            )
+        subject, example = Subject(model, example, loss, target, optimizer), None
+    elif not isinstance(model, (str, os.PathLike)):
+        raise InputError(f"a {type(model).__name__} cannot be checked; give an nn.Module or a path")
+    elif loss is not None or optimizer is not None:
+        raise InputError("loss= and optimizer= need the module itself, not an archive")
+    else:
+        subject = os.fspath(model)
+    if output_range is not None and not isinstance(output_range, Mapping):
+        output_range = {"": output_range}
+    return Report(
+        _native.check(
+            subject,
+            plain(example),
+            _ends(ranges or {}),
+            _ends(output_range or {}),
+            _several(frozen),
+            weights == "trained",
+            static,
+            "" if witness_dir is None else os.fspath(witness_dir),
+            _several(select),
+            _several(ignore),
+        )
+    )

@@ -1,0 +1,131 @@
+"""A live model as the C++ driver calls it: see bridge/live_model.h."""
+
+import contextlib
+import copy
+import sys
+import threading
+from collections.abc import Callable, Iterable
+from types import CodeType, FrameType
+from typing import Any
+
+import torch
+from torch import nn
+
+from torchvet._arguments import bind, plain, unwrapped
+from torchvet._frames import Frame, frame_at, is_own
+from torchvet._hooks import reporting_to
+from torchvet._native import Events, InputError
+from torchvet._snapshot import Snapshot, python_generators, seed_generators
+from torchvet._walk import Held, held_by, tensors_in, walk
+
+Optimizers = torch.optim.Optimizer | Iterable[torch.optim.Optimizer]
+
+# A run changes the global generators and some methods of torch's classes.
+_ONE_RUN_AT_A_TIME = threading.RLock()
+
+
+def _caller() -> list[Frame]:
+    """The line that asked for the check, for a model that has no Python of its own."""
+    frame: FrameType | None = sys._getframe()
+    while frame and (is_own(frame.f_code) or "runpy" in frame.f_code.co_filename):
+        frame = frame.f_back
+    return [frame_at(frame.f_code, frame.f_lasti)] if frame else []
+
+
+def _optimized_ids(optimizer: Optimizers | None) -> set[int] | None:
+    if optimizer is None:
+        return None
+    optimizers: Any = [optimizer] if hasattr(optimizer, "param_groups") else optimizer
+    return {id(p) for one in optimizers for group in one.param_groups for p in group["params"]}
+
+
+class Subject:
+    module_call: CodeType = nn.Module._call_impl.__code__
+
+    def __init__(
+        self,
+        model: nn.Module,
+        example: object,
+        loss: Callable[..., object] | None = None,
+        target: object = None,
+        optimizer: Optimizers | None = None,
+        name: str | None = None,
+    ) -> None:
+        if target is not None and loss is None:
+            raise InputError("target= is the second argument of the loss; give loss= too")
+        if any(map(nn.parameter.is_lazy, (*model.parameters(), *model.buffers()))):
+            raise InputError(
+                "the model has lazy layers without weights; call it once before the check"
+            )
+        self._model, self._inner, self._loss = model, unwrapped(model), loss
+        self._optimized = _optimized_ids(optimizer)
+        self._paths = {id(obj): path for path, obj in walk(model) if isinstance(obj, nn.Module)}
+        self._paths |= {id(module): path for path, module in model.named_modules()}
+        self._caller = _caller()
+        self.name = name or type(self._inner).__name__
+        self.training = model.training
+
+        self._args, self._kwargs = bind(self._inner, example)
+        self._targets = {} if target is None else {"target": target}
+        if "target" in self._args or "target" in self._kwargs:
+            self._targets = {f"loss.{name}": value for name, value in self._targets.items()}
+        self.inputs: dict[str, torch.Tensor] = {}
+        for group in (self._args, self._kwargs, self._targets):
+            for argument, value in group.items():
+                if any(value is other for other in self.inputs.values()):
+                    value = group[argument] = value.detach()
+                self.inputs |= tensors_in(value, argument)
+
+    def plain_arguments(self) -> list[tuple[str, object, bool]]:
+        positional = [(name, plain(value), False) for name, value in self._args.items()]
+        named = self._kwargs | self._targets
+        return positional + [(name, plain(value), True) for name, value in named.items()]
+
+    def held(self) -> list[Held]:
+        held = held_by(self._model)
+        if isinstance(self._loss, nn.Module):
+            held += held_by(self._loss, "loss")
+        for one in held:
+            one.optimized = None if self._optimized is None else id(one.tensor) in self._optimized
+        return held
+
+    def enter(self, seed: int, events: Events) -> None:
+        self._events = events
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(_ONE_RUN_AT_A_TIME)
+            stack.callback(Snapshot((self._model, self._loss)).restore)
+            stack.enter_context(reporting_to(events))
+            seed_generators(seed)
+            self._undo = stack.pop_all()
+
+    def leave(self) -> None:
+        del self._events
+        self._undo.close()
+
+    def move_to(self, device: str) -> None:
+        for module in (self._inner, self._loss):
+            if isinstance(module, nn.Module):
+                module.to(device)
+
+    def forward(self, inputs: list[torch.Tensor]) -> list[torch.Tensor]:
+        given = (self._args, self._kwargs, self._targets)
+        memo: dict[int, Any] = dict(zip(map(id, self.inputs.values()), inputs, strict=True))
+        modules = (obj for _, obj in walk(given, into_modules=False) if isinstance(obj, nn.Module))
+        args, kwargs, targets = copy.deepcopy(
+            given, memo | {id(module): module for module in modules}
+        )
+
+        generators = python_generators()
+        output = self._inner(*args.values(), **kwargs)
+        if self._loss is not None:
+            self._events.loss_begins()
+            output = self._loss(output, *targets.values())
+        if python_generators() != generators:
+            self._events.drew_random()
+        return list(tensors_in(output).values())
+
+    def path_in(self, frame: FrameType) -> str:
+        return self._paths.get(id(frame.f_locals["self"]), "")
+
+    def describe(self, frames: list[tuple[CodeType, int]]) -> list[Frame]:
+        return self._caller + [frame_at(code, at) for code, at in frames if not is_own(code)]
