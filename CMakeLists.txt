@@ -54,6 +54,11 @@ set_source_files_properties(driver/pipeline.cpp PROPERTIES
 add_executable(torchvet driver/main.cpp)
 target_link_libraries(torchvet PRIVATE torchvet_driver)
 
+# For C++ programs that load instrumented TorchScript.
+add_library(torchvet_checks SHARED runtime/library/main.cpp)
+target_link_libraries(torchvet_checks PRIVATE torchvet_runtime)
+set_target_properties(torchvet_checks PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
 add_subdirectory(python)
 
 if(TORCHVET_TESTS)

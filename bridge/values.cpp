@@ -184,6 +184,14 @@ Stack elements_of(const c10::IValue& container) {
   return pairs;
 }
 
+std::vector<at::Tensor> tensors_or_undefined(const Stack& values) {
+  std::vector<at::Tensor> tensors;
+  tensors.reserve(values.size());
+  for (const c10::IValue& value : values)
+    tensors.push_back(value.isTensor() ? value.toTensor() : at::Tensor());
+  return tensors;
+}
+
 c10::IValue map_leaves(
     const c10::IValue& value, const std::string& path,
     llvm::function_ref<c10::IValue(const c10::IValue&, const std::string&)> leaf) {

@@ -35,6 +35,9 @@ Stack spread_results(Stack results, const Node& node);
 /// attributes. Anything else has none.
 Stack elements_of(const c10::IValue& container);
 
+/// An entry for each value, undefined unless that is a tensor.
+std::vector<at::Tensor> tensors_or_undefined(const Stack& values);
+
 /// A copy of nested tuples, lists and dicts with `leaf` applied to everything else. `path` is
 /// extended by each index or key, as in `batch.image`.
 c10::IValue map_leaves(

@@ -1,7 +1,8 @@
 #include "driver/files.h"
 
-#include <llvm/Support/Error.h>
+#include <llvm/ADT/ScopeExit.h>
 #include <llvm/Support/FileSystem.h>
+#include <llvm/Support/FileUtilities.h>
 #include <llvm/Support/Path.h>
 #include <llvm/Support/raw_ostream.h>
 
@@ -11,6 +12,10 @@
 namespace torchvet {
 
 void write_file(const std::string& path, std::string_view content) {
+  write_file(path, [&](const Sink& write) { write(content); });
+}
+
+void write_file(const std::string& path, const std::function<void(const Sink&)>& produce) {
   namespace fs = llvm::sys::fs;
   const auto require = [&](std::error_code error) {
     if (error)
@@ -28,14 +33,13 @@ void write_file(const std::string& path, std::string_view content) {
   int descriptor = -1;
   require(replaces ? fs::createUniqueFile(target + ".%%%%%%.tmp", descriptor, written)
                    : fs::openFileForWrite(path, descriptor));
+  llvm::FileRemover leftover(written, replaces);
   llvm::raw_fd_ostream out(descriptor, /*shouldClose=*/true);
-  out << content;
+  const auto forget_error = llvm::make_scope_exit([&] { out.clear_error(); });
+  produce([&](std::string_view piece) { out << piece; });
   out.close();
-  std::error_code error = out.error();
-  out.clear_error();
-  if (replaces && !error) error = fs::rename(written, target);
-  if (replaces && error) std::ignore = fs::remove(written);
-  require(error);
+  require(out.error());
+  if (replaces) require(fs::rename(written, target));
 }
 
 }  // namespace torchvet

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <functional>
 #include <map>
@@ -25,6 +26,9 @@ struct CheckOptions {
   std::vector<const Rule*> rules = all_rules();
   bool is_static = false;
   std::string witness_dir;
+  /// Is set by Ctrl-C. The search then ends, and what is known is reported.
+  const std::atomic<bool>* interrupted = nullptr;
+  std::function<void(const std::string&)> show_progress;
   /// No rerun starts after this.
   std::chrono::steady_clock::time_point deadline = std::chrono::steady_clock::time_point::max();
 };

@@ -9,17 +9,21 @@
 #include "driver/files.h"
 #include "frontend/live/record.h"
 #include "frontend/load.h"
+#include "frontend/writing/rewrite.h"
 #include "ir/error.h"
 #include "ir/printer.h"
 #include "ir/text.h"
 #include "ir/verifier.h"
+#include "passes/check_plan.h"
 #include "passes/coverage.h"
 #include "passes/explicit_writes.h"
 #include "reports/tensor_table.h"
-#include "runtime/confirm.h"
+#include "runtime/checked_run.h"
+#include "runtime/checks.h"
 #include "runtime/graph_executor.h"
 #include "runtime/live_executor.h"
 #include "runtime/oracle.h"
+#include "runtime/search.h"
 
 namespace torchvet {
 namespace {
@@ -27,6 +31,7 @@ namespace {
 namespace fs = std::filesystem;
 
 Model prepare(const Target& target, const CheckOptions& options, Recording& recording) {
+  register_checks();
   InputOptions inputs{.types = options.input_types, .ranges = options.input_ranges};
   if (target.live && (!options.example_path.empty() || !options.input_types.empty())) {
     throw InputError("a function gives its own example; leave out --example and --input");
@@ -76,9 +81,9 @@ void check_on_stand_in(LiveModel& live, const CheckOptions& options, Report& rep
 std::string keep_witness(const std::string& target, const std::string& folder,
                          const Finding& finding, const std::string& bytes) {
   const Frame* frame = finding.location.user_frame();
-  const std::string identity =
-      format("{0}\n{1}\n{2}\n{3}", fs::absolute(target).string(), finding.message,
-             frame == nullptr ? "" : frame->file, frame == nullptr ? 0 : frame->line);
+  const std::string identity = format(
+      "{0}\n{1}\n{2}\n{3}", fs::absolute(target).string(), finding.message + finding.evidence,
+      frame == nullptr ? "" : frame->file, frame == nullptr ? 0 : frame->line);
   std::string rule(finding.rule->name);
   std::ranges::replace(rule, '/', '-');
   const std::string name = format("{0}-{1}-{2}.witness.pt", fs::path(target).stem().string(), rule,
@@ -97,9 +102,9 @@ void sort(std::vector<Finding>& findings) {
   });
 }
 
-}  // namespace
-
-Report check(const Target& target, const CheckOptions& options) {
+/// With a batch's name, the example is run as it is; without, it is where the search starts.
+Report analyse_and_run(const Target& target, const CheckOptions& options,
+                       const std::string& batch) {
   Recording recording;
   const Model model = prepare(target, options, recording);
   ModelOracle oracle(model);
@@ -111,14 +116,18 @@ Report check(const Target& target, const CheckOptions& options) {
                 .notices = model.notices};
 
   if (!options.is_static) {
-    RerunOptions rerun{.deadline = options.deadline};
+    RerunOptions rerun{.deadline = options.deadline,
+                       .interrupted = options.interrupted,
+                       .show_progress = options.show_progress};
     rerun.executor_for = [&](const Instrumented& probes) -> std::unique_ptr<Executor> {
       if (!target.live) return std::make_unique<GraphExecutor>(probes, model);
       return std::make_unique<LiveExecutor>(probes, model.graph, *target.live, recording);
     };
     if (!options.witness_dir.empty())
       rerun.keep_witness = std::bind_front(keep_witness, target.name, options.witness_dir);
-    llvm::append_range(report.notices, confirm(suspicions, model, passes, rerun));
+    llvm::append_range(report.notices, batch.empty()
+                                           ? search_witnesses(suspicions, model, passes, rerun)
+                                           : run_batch(batch, suspicions, model, passes, rerun));
   }
   collect(std::move(suspicions), options, report);
   collect(run_rules(passes, rules_about(Subject::Training, options)), options, report);
@@ -129,6 +138,74 @@ Report check(const Target& target, const CheckOptions& options) {
   }
   sort(report.findings);
   return report;
+}
+
+/// Keeps the stronger of two findings of one rule on one line. A parameter that any batch trains
+/// is no finding.
+void merge(Report& all, Report next) {
+  const auto same_as = [](const Finding& a) {
+    return [&a](const Finding& b) {
+      const Frame* x = a.location.user_frame();
+      const Frame* y = b.location.user_frame();
+      const bool same_line =
+          x == nullptr || y == nullptr ? x == y : x->line == y->line && x->file == y->file;
+      return a.rule == b.rule && a.tensors == b.tensors && same_line &&
+             (a.rule->name != "range/input" || a.message == b.message);
+    };
+  };
+  const auto is_about_training = [](const Finding& finding) {
+    return find_rule(finding.rule->name)->subject == Subject::Training;
+  };
+  std::erase_if(all.findings, [&](const Finding& known) {
+    return is_about_training(known) && llvm::none_of(next.findings, same_as(known));
+  });
+  for (Finding& finding : next.findings) {
+    const auto known = llvm::find_if(all.findings, same_as(finding));
+    if (known == all.findings.end()) {
+      if (!is_about_training(finding)) all.findings.push_back(std::move(finding));
+    } else if (finding.level > known->level) {
+      *known = std::move(finding);
+    }
+  }
+  llvm::append_range(all.notices, next.notices);
+}
+
+}  // namespace
+
+Report check(const Target& target, const CheckOptions& options) {
+  return analyse_and_run(target, options, "");
+}
+
+Report run_batches(const std::string& path, const std::vector<std::string>& batches,
+                   CheckOptions options) {
+  std::optional<Report> all;
+  for (const std::string& batch : batches) {
+    if (all && options.interrupted != nullptr && *options.interrupted) {
+      all->notices.push_back("the run was interrupted before " + batch);
+      break;
+    }
+    if (options.show_progress) options.show_progress(batch);
+    options.example_path = batch;
+    Report report = analyse_and_run({path}, options, batch);
+    if (all) {
+      merge(*all, std::move(report));
+    } else {
+      all = std::move(report);
+    }
+  }
+  sort(all.value().findings);
+  return std::move(*all);
+}
+
+size_t write_instrumented(const std::string& path, const std::string& destination,
+                          const CheckOptions& options, bool all) {
+  Recording unused;
+  const Model model = prepare({path}, options, unused);
+  ModelOracle oracle(model);
+  PassManager passes(model.graph, options.settings, &oracle);
+  const CheckPlan plan = plan_checks(passes, all ? ProbeScope::All : ProbeScope::Unproved);
+  write_file(destination, [&](const Sink& write) { write_with_checks(path, plan, write); });
+  return plan.results.size();
 }
 
 std::string list_tensors(const Target& target, const CheckOptions& options) {

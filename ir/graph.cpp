@@ -80,6 +80,7 @@ Graph Graph::clone() const {
   copy.capture = capture;
   copy.training = training;
   copy.is_one_path = is_one_path;
+  copy.entry = entry;
   copy.inputs = inputs;
   copy.tensors = tensors;
   copy.body = body;
@@ -130,7 +131,8 @@ std::string main_device(const Graph& graph) {
     if (tensor.storage.device.empty()) continue;
     elements[tensor.storage.device] += tensor.is_registered() ? tensor.value->type.count() : 0;
   }
-  return std::ranges::max_element(elements, {}, [](const auto& entry) { return entry.second; })->first;
+  return std::ranges::max_element(elements, {}, [](const auto& entry) { return entry.second; })
+      ->first;
 }
 
 void walk(const Block& block, llvm::function_ref<void(Node&)> visit) {

@@ -215,6 +215,7 @@ class Graph {
   /// The graph is one run of Python code that looks at data or draws random numbers, so another
   /// run may take another path.
   bool is_one_path = false;
+  Anchor entry;  ///< In TorchScript, a place in the signature of `forward`.
   std::vector<Input> inputs;
   std::vector<ModuleTensor> tensors;
   Block body;  ///< Its yields are the model's outputs, flattened.

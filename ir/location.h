@@ -1,5 +1,6 @@
 #pragma once
 
+#include <compare>
 #include <memory>
 #include <string>
 #include <vector>
@@ -20,9 +21,21 @@ struct Frame {
 
 using CallStack = std::vector<Frame>;
 
+/// Where a node stands in its archive, for writing a check there. In TorchScript it is a call in a
+/// `code/` record, and in an exported program `record` is the name of the node's first result.
+struct Anchor {
+  std::string record;
+  size_t begin = 0;
+  size_t end = 0;
+
+  auto operator<=>(const Anchor&) const = default;
+};
+
 struct Location {
   std::shared_ptr<const CallStack> stack;  ///< Outermost call first. Shared between layers.
   std::string module_path;                 ///< As `named_modules()` spells it.
+
+  std::shared_ptr<const Anchor> anchor;
 
   /// The innermost frame that is not PyTorch's own, or null.
   const Frame* user_frame() const;

@@ -46,6 +46,7 @@ struct Finding {
   std::string fix;
   bool fix_is_proved = false;
   std::string evidence;  ///< What the reruns showed.
+  size_t runs = 0;       ///< How many reruns it took to confirm a numeric finding.
   std::string witness;   ///< The path of the saved witness.
 };
 

@@ -25,8 +25,8 @@ const std::vector<const Rule*>& all_rules() {
       &kFrozenParameter,     &kUnusedParameter,  &kBlockedGradient, &kAlwaysZeroGradient,
       &kUnregisteredWeights, &kNotOptimized,     &kShouldBeFrozen,  &kRedundantBias,
       &kUnregisteredTensor,  &kPinnedDevice,     &kMixedDevices,    &kLayout,
-      &kMissingClamp,        &kIneffectiveGuard, &kOutputRange,     &kDoubleSoftmax,
-      &kNanForward,          &kNanGradient,      &kNanState};
+      &kMissingClamp,        &kIneffectiveGuard, &kInputRange,      &kOutputRange,
+      &kDoubleSoftmax,       &kNanForward,       &kNanGradient,     &kNanState};
   return kAll;
 }
 

@@ -10,6 +10,7 @@
 #include "python/live_module.h"
 #include "reports/tensor_table.h"
 #include "reports/text.h"
+#include "runtime/checks.h"
 
 namespace torchvet::python {
 namespace {
@@ -129,6 +130,7 @@ auto unobserved(Handler handler) {
 }  // namespace
 
 PYBIND11_MODULE(_native, module) {
+  register_checks();
   py::register_exception<InputError>(module, "InputError", PyExc_ValueError);
   py::register_local_exception_translator(
       [](std::exception_ptr thrown) {  // NOLINT(performance-unnecessary-value-param)

@@ -109,6 +109,7 @@ class SarifLog {
     if (!finding.evidence.empty())
       text += format(" It is {0}: {1}.", name_of(finding.verdict), finding.evidence);
     Json properties{{"verdict", name_of(finding.verdict)}};
+    if (finding.runs > 0) properties["runs"] = finding.runs;
     if (!finding.witness.empty()) properties["witness"] = finding.witness;
     if (!finding.fix.empty()) {
       text += " Fix: " + finding.fix + (finding.fix_is_proved ? " (proved safe)." : ".");

@@ -5,6 +5,14 @@
 
 namespace torchvet {
 
+std::vector<at::Tensor> leaves_for(const Trial& trial) {
+  const bool wanted = trial.observer != nullptr && trial.observer->differentiates();
+  std::vector<at::Tensor> leaves = trial.inputs;
+  for (at::Tensor& leaf : leaves)
+    leaf = leaf.detach().requires_grad_(wanted && leaf.is_floating_point());
+  return leaves;
+}
+
 void run_backward(Run& run, const std::vector<at::Tensor>& leaves, bool through_grad_fields) {
   std::vector<at::Tensor> roots;
   for (const at::Tensor& output : run.outputs) {

@@ -4,6 +4,9 @@
 
 namespace torchvet {
 
+/// The trial's inputs as leaves, which need gradients if its observer wants them.
+std::vector<at::Tensor> leaves_for(const Trial& trial);
+
 /// Fills in the run's `grad_outputs` and `gradients`. `leaves` has an entry for each module tensor,
 /// undefined if it needs no gradient. A reentrant checkpoint only works with `through_grad_fields`,
 /// which overwrites each leaf's `.grad`.

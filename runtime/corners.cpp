@@ -2,7 +2,7 @@
 
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/ops/rand.h>
-#include <ATen/ops/where.h>
+#include <ATen/ops/real.h>
 #include <llvm/ADT/DenseSet.h>
 #include <llvm/ADT/STLExtras.h>
 
@@ -17,11 +17,147 @@ namespace torchvet {
 namespace {
 
 constexpr size_t kMostMoved = 3;
-constexpr uint64_t kRandomCorners = 6;
+/// The square of the first underflows in float32, and the reciprocal of the second overflows.
+constexpr double kSmall = 1e-20;
+constexpr double kTiny = 1e-39;
 
-enum class Corner : uint8_t { Zero, High, Low, RandomEnds, EqualRows, Noise };
+enum class Corner : uint8_t {
+  Zero,
+  Small,
+  Tiny,
+  High,
+  Low,
+  FirstRowHigh,
+  FirstRowLow,
+  RandomEnds,
+  EqualRows,
+  Noise
+};
 
-/// The span to draw from. A point apart from it, such as `ignore_index`, is left out.
+/// The one number that a corner puts into a tensor or its first row, if it is that kind.
+std::optional<double> level_of(Corner corner, Interval span) {
+  switch (corner) {
+    case Corner::Zero:
+      return std::clamp(0.0, span.low, span.high);
+    case Corner::Small:
+    case Corner::Tiny:
+      return std::clamp(corner == Corner::Small ? kSmall : kTiny, span.low, span.high);
+    case Corner::High:
+    case Corner::FirstRowHigh:
+      return span.high;
+    case Corner::Low:
+    case Corner::FirstRowLow:
+      return span.low;
+    default:
+      return std::nullopt;
+  }
+}
+
+bool is_first_row(Corner corner, const at::Tensor& like) {
+  return (corner == Corner::FirstRowHigh || corner == Corner::FirstRowLow) && like.dim() > 1 &&
+         like.numel() > 0;
+}
+
+at::Tensor at_corner(Corner corner, const at::Tensor& like, Interval span, bool whole,
+                     uint64_t seed) {
+  if (corner == Corner::EqualRows) {
+    return like.dim() == 0 || like.numel() == 0 ? like
+                                                : like.narrow(0, 0, 1).expand_as(like).contiguous();
+  }
+  at::Tensor values = at::rand(like.sizes(), at::detail::createCPUGenerator(seed), at::kDouble);
+  if (const auto level = level_of(corner, span)) {
+    if (is_first_row(corner, like)) values.copy_(like);
+    (is_first_row(corner, like) ? values[0] : values).fill_(*level);
+  } else if (corner == Corner::RandomEnds) {
+    values = values.clone().fill_(span.low).masked_fill_(values.lt(0.5), span.high);
+  } else {
+    values = values.mul(span.high).add(values.neg().add(1).mul(span.low));
+  }
+  return (whole ? values.round() : values).to(like.scalar_type());
+}
+
+void note(Trial& trial, const std::string& change) {
+  trial.description += (trial.description.empty() ? "" : ", ") + change;
+}
+
+void note(Trial& trial, const std::string& name, const at::Tensor& moved, Corner corner,
+          Interval span) {
+  const std::string low = short_number(span.low);
+  const std::string high = short_number(span.high);
+  if (level_of(corner, span) && moved.numel() > 0) {
+    note(trial,
+         format("{0}`{1}` all {2}", is_first_row(corner, moved) ? "row 0 of " : "", name,
+                short_number(at::real(moved.flatten()[0].to(at::kComplexDouble)).item<double>())));
+  } else if (corner == Corner::EqualRows) {
+    note(trial, format("`{0}` the same in every row", name));
+  } else {
+    note(trial, format(corner == Corner::Noise ? "`{0}` noise in [{1}, {2}]"
+                                               : "`{0}` a mix of {1} and {2}",
+                       name, low, high));
+  }
+}
+
+void move_input(Trial& trial, const Model& model, size_t index, Corner corner) {
+  const Input& input = model.graph.inputs[index];
+  at::Tensor& tensor = trial.inputs[index];
+  tensor = at_corner(corner, tensor, span_of(input), is_discrete(input), trial.seed * 1000 + index);
+  note(trial, input.name, tensor, corner, span_of(input));
+}
+
+void move_parameter(Trial& trial, const Model& model, size_t index, Corner corner) {
+  const Interval reach{-kParameterReach, kParameterReach};
+  at::Tensor& tensor = trial.parameters[index];
+  tensor =
+      at_corner(corner, model.tensors[index].detach(), reach, false, ~(trial.seed * 1000 + index));
+  note(trial, model.graph.tensors[index].names[0], tensor, corner, reach);
+}
+
+/// Builds a list of trials. Each has a seed of its own, counted from `first_seed`.
+class TrialList {
+ public:
+  TrialList(const Model& model, const Trial& start, uint64_t first_seed)
+      : model_(model), start_(start), first_seed_(first_seed) {}
+
+  void add(const std::function<void(Trial&)>& change) {
+    trials.emplace_back([&start = start_, change, seed = first_seed_ + trials.size()] {
+      Trial trial = start;
+      trial.seed = seed;
+      change(trial);
+      return trial;
+    });
+  }
+
+  void add(const std::vector<size_t>& inputs, Corner at, const std::vector<size_t>& parameters = {},
+           Corner weights = Corner::Zero) {
+    if (inputs.empty() && parameters.empty()) return;
+    add([=, &model = model_](Trial& trial) {
+      for (const size_t index : inputs) move_input(trial, model, index, at);
+      for (const size_t index : parameters) move_parameter(trial, model, index, weights);
+    });
+  }
+
+  void add_equal_arguments(const std::vector<size_t>& inputs) {
+    for (size_t i = 1; i < inputs.size(); ++i) {
+      const Input& source = model_.graph.inputs[inputs[0]];
+      const Input& copy = model_.graph.inputs[inputs[i]];
+      if (source.value->type != copy.value->type || !copy.range.includes(source.range)) continue;
+      add([from = inputs[0], to = inputs[i], &source, &copy](Trial& trial) {
+        trial.inputs[to] = trial.inputs[from];
+        note(trial, format("`{0}` equal to `{1}`", copy.name, source.name));
+      });
+    }
+  }
+
+  std::vector<LazyTrial> trials;
+
+ private:
+  const Model& model_;
+  const Trial& start_;
+  uint64_t first_seed_;
+};
+
+}  // namespace
+
 Interval span_of(const Input& input) {
   const Range& range = input.range;
   const bool point_apart =
@@ -29,71 +165,9 @@ Interval span_of(const Input& input) {
   return {point_apart ? (range.zero ? 0 : range.positive.low) : range.low(), range.high()};
 }
 
-at::Tensor at_corner(Corner corner, const at::Tensor& like, Interval span, bool whole,
-                     uint64_t seed) {
-  const at::Tensor noise =
-      at::rand(like.sizes(), at::detail::createCPUGenerator(seed), at::kDouble);
-  at::Tensor values;
-  switch (corner) {
-    case Corner::Zero:
-      values = noise.fill_(std::clamp(0.0, span.low, span.high));
-      break;
-    case Corner::High:
-    case Corner::Low:
-      values = noise.fill_(corner == Corner::High ? span.high : span.low);
-      break;
-    case Corner::RandomEnds:
-      values = noise.clone().fill_(span.low).masked_fill_(noise.lt(0.5), span.high);
-      break;
-    case Corner::EqualRows:
-      return like.dim() == 0 || like.numel() == 0
-                 ? like
-                 : like.narrow(0, 0, 1).expand_as(like).contiguous();
-    case Corner::Noise:
-      values = noise.mul(span.high).add(noise.neg().add(1).mul(span.low));
-      break;
-  }
-  return (whole ? values.round() : values).to(like.scalar_type());
+bool is_discrete(const Input& input) {
+  return is_integral(input.value->type.dtype) || input.range == Range::finite(DType::Bool);
 }
-
-std::string describe(Corner corner, Interval span) {
-  switch (corner) {
-    case Corner::Zero:
-      return "all " + short_number(std::clamp(0.0, span.low, span.high));
-    case Corner::High:
-    case Corner::Low:
-      return "all " + short_number(corner == Corner::High ? span.high : span.low);
-    case Corner::RandomEnds:
-      return format("a mix of {0} and {1}", short_number(span.low), short_number(span.high));
-    case Corner::EqualRows:
-      return "the same in every row";
-    case Corner::Noise:
-      break;
-  }
-  return format("noise in [{0}, {1}]", short_number(span.low), short_number(span.high));
-}
-
-void note(Trial& trial, const std::string& name, const std::string& state) {
-  trial.description += format("{0}`{1}` {2}", trial.description.empty() ? "" : ", ", name, state);
-}
-
-void move_input(Trial& trial, const Model& model, size_t index, Corner corner) {
-  const Input& input = model.graph.inputs[index];
-  const bool whole =
-      is_integral(input.value->type.dtype) || input.range == Range::finite(DType::Bool);
-  trial.inputs[index] =
-      at_corner(corner, trial.inputs[index], span_of(input), whole, trial.seed * 1000 + index);
-  note(trial, input.name, describe(corner, span_of(input)));
-}
-
-void move_parameter(Trial& trial, const Model& model, size_t index, Corner corner) {
-  const Interval reach{-kParameterReach, kParameterReach};
-  trial.parameters[index] =
-      at_corner(corner, model.tensors[index].detach(), reach, false, ~(trial.seed * 1000 + index));
-  note(trial, model.graph.tensors[index].names[0], describe(corner, reach));
-}
-
-}  // namespace
 
 Trial example_trial(const Model& model) {
   Trial trial{.inputs = model.example};
@@ -110,7 +184,7 @@ Trial example_trial(const Model& model) {
       const at::Tensor kept = values.nan_to_num().clamp(input.range.low(), input.range.high());
       if (kept.equal(values)) continue;
       tensor = kept.to(tensor.scalar_type());
-      note(trial, input.name, "clamped to its range");
+      note(trial, format("`{0}` clamped to its range", input.name));
     }
   }
   return trial;
@@ -131,74 +205,78 @@ Levers levers_of(llvm::ArrayRef<const Value*> values, const Graph& graph, bool w
       trainable[graph.tensors[i].value] = i;
   }
 
-  Levers levers;
+  Levers levers{.behind = std::vector<bool>(graph.node_count())};
   llvm::DenseSet<const Value*> seen;
   for (std::deque<const Value*> pending(values.begin(), values.end()); !pending.empty();
        pending.pop_front()) {
     const Value* value = pending.front();
     if (!seen.insert(value).second) continue;
     llvm::append_range(pending, sources[value->id]);
+    if (value->producer != nullptr) levers.behind[value->producer->id] = true;
     if (trainable.count(value) != 0 && levers.parameters.size() < kMostMoved)
       levers.parameters.push_back(trainable[value]);
   }
   for (size_t i = 0; i < graph.inputs.size(); ++i) {
-    if (seen.contains(graph.inputs[i].value)) levers.inputs.push_back(i);
+    (seen.contains(graph.inputs[i].value) ? levers.inputs : levers.later_inputs).push_back(i);
   }
   return levers;
 }
 
-std::vector<LazyTrial> corner_trials(const Model& model, const Trial& example,
-                                     const Levers& levers) {
-  std::vector<LazyTrial> trials;
-  const auto add = [&](const std::function<void(Trial&)>& change) {
-    trials.emplace_back([&example, change, seed = trials.size() + 1] {
-      Trial trial{.inputs = example.inputs, .seed = seed};
-      change(trial);
-      return trial;
-    });
-  };
-  const auto add_corner = [&](const std::vector<size_t>& inputs, Corner at,
-                              std::optional<Corner> weights = {}) {
-    if (inputs.empty() && !weights) return;
-    add([=, &model](Trial& trial) {
-      for (const size_t index : inputs) move_input(trial, model, index, at);
-      for (size_t i = 0; weights && i < levers.parameters.size(); ++i)
-        move_parameter(trial, model, levers.parameters[i], *weights);
-    });
-  };
-
+std::vector<LazyTrial> Corners::likely(const Hazard* hazard) const {
   using enum Corner;
-  for (const Corner corner : {Zero, RandomEnds, High, Low, EqualRows})
-    add_corner(levers.inputs, corner);
-  for (size_t i = 1; i < levers.inputs.size(); ++i) {
-    const size_t first = levers.inputs[0];
-    const size_t other = levers.inputs[i];
-    const Input& source = model.graph.inputs[first];
-    const Input& copy = model.graph.inputs[other];
-    if (source.value->type != copy.value->type || !copy.range.includes(source.range)) continue;
-    add([=, &source, &copy](Trial& trial) {
-      trial.inputs[other] = trial.inputs[first];
-      note(trial, copy.name, "equal to `" + source.name + "`");
-    });
+  TrialList list(model_, start_, 1);
+  const std::vector<size_t>& inputs = levers_.inputs;
+  const bool at_pole = hazard != nullptr && hazard->kind != Hazard::Kind::Overflow;
+  if (at_pole && hazard->kind != Hazard::Kind::Domain) {
+    for (const size_t index : inputs) {
+      if (model_.graph.inputs[index].range != Range::finite(DType::Bool)) continue;
+      for (const Corner corner : {FirstRowHigh, FirstRowLow}) list.add({index}, corner);
+    }
   }
-  for (uint64_t i = 0; i < kRandomCorners; ++i)
-    add_corner(levers.inputs, i % 3 == 2 ? Noise : RandomEnds);
-  for (size_t i = 0; levers.inputs.size() > 1 && i < std::min<size_t>(levers.inputs.size(), 3);
-       ++i) {
-    for (const Corner corner : {Zero, High, Low}) add_corner({levers.inputs[i]}, corner);
+  if (at_pole) list.add(inputs, Zero);
+  list.add(inputs, RandomEnds);
+  if (at_pole) list.add_equal_arguments(inputs);
+  return std::move(list.trials);
+}
+
+std::vector<LazyTrial> Corners::others() const {
+  using enum Corner;
+  TrialList list(model_, start_, 100);
+  const std::vector<size_t>& inputs = levers_.inputs;
+  for (const Corner corner : {High, Low, Small, Tiny, EqualRows, Zero}) list.add(inputs, corner);
+  for (const Corner corner : {RandomEnds, RandomEnds, Noise, RandomEnds, RandomEnds, Noise})
+    list.add(inputs, corner);
+  std::vector<size_t> all = inputs;
+  llvm::append_range(all, levers_.later_inputs);
+  for (const Corner corner : {Zero, RandomEnds, High, Low})
+    list.add(levers_.later_inputs.empty() ? std::vector<size_t>() : all, corner);
+  for (size_t i = 0; inputs.size() > 1 && i < std::min<size_t>(inputs.size(), 3); ++i) {
+    for (const Corner corner : {Zero, High, Low}) list.add({inputs[i]}, corner);
   }
-  if (levers.parameters.empty()) return trials;
+  return std::move(list.trials);
+}
+
+std::vector<LazyTrial> Corners::discrete() const {
+  TrialList list(model_, start_, 200);
+  for (const size_t index : llvm::concat<const size_t>(levers_.inputs, levers_.later_inputs)) {
+    if (!is_discrete(model_.graph.inputs[index])) continue;
+    for (const Corner corner : {Corner::High, Corner::Low}) list.add({index}, corner);
+  }
+  return std::move(list.trials);
+}
+
+std::vector<LazyTrial> Corners::with_parameters() const {
+  using enum Corner;
+  TrialList list(model_, start_, 300);
+  if (levers_.parameters.empty()) return {};
   for (const Corner weights : {RandomEnds, Low, High}) {
-    add_corner({}, Zero, weights);
-    add_corner(levers.inputs, RandomEnds, weights);
+    list.add({}, Zero, levers_.parameters, weights);
+    if (!levers_.inputs.empty()) list.add(levers_.inputs, RandomEnds, levers_.parameters, weights);
   }
   // A whole vector of zeros is not something that training comes to, but one number is.
-  if (model.tensors[levers.parameters[0]].numel() == 1) {
-    add([&model, index = levers.parameters[0]](Trial& trial) {
-      move_parameter(trial, model, index, Zero);
-    });
-  }
-  return trials;
+  if (model_.tensors[levers_.parameters[0]].numel() == 1)
+    list.add({}, Zero, {levers_.parameters[0]}, Zero);
+  return std::move(list.trials);
 }
 
 }  // namespace torchvet

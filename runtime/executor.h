@@ -11,12 +11,37 @@
 
 namespace torchvet {
 
+struct Node;
+
+/// Looks at the tensors of a run as it goes, and changes none.
+class Observer {
+ public:
+  Observer() = default;
+  Observer(const Observer&) = delete;
+  Observer& operator=(const Observer&) = delete;
+  virtual ~Observer() = default;
+
+  /// Whether the two calls below are wanted for this node.
+  virtual bool watches(const Node& node) const = 0;
+  /// `operands` has an entry for each argument, undefined unless that is a tensor.
+  virtual void before(const Node& node, const std::vector<at::Tensor>& operands) = 0;
+  /// Returns whether the rest of the run is of use. An executor need not stop if it is not.
+  virtual bool after(const Node& node, const std::vector<at::Tensor>& results) = 0;
+  /// Whether the float inputs are to need gradients.
+  virtual bool differentiates() const = 0;
+  /// Comes last, while autograd's graph still stands. The leaves are for `graph.inputs` and
+  /// `graph.tensors`, undefined where there is no gradient.
+  virtual void finish(const std::vector<at::Tensor>& inputs,
+                      const std::vector<at::Tensor>& tensors) = 0;
+};
+
 /// What to run a model on.
 struct Trial {
   std::vector<at::Tensor> inputs;           ///< For `graph.inputs`.
   std::map<size_t, at::Tensor> parameters;  ///< The moved ones, by index in `graph.tensors`.
   uint64_t seed = 0;
   std::string description;  ///< Completes "with ...".
+  Observer* observer = nullptr;
 };
 
 /// All that one probe saw during a run.

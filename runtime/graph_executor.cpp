@@ -2,16 +2,16 @@
 
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/core/jit_type.h>
-#include <ATen/ops/rand.h>
+
 #include <llvm/ADT/DenseSet.h>
 #include <llvm/ADT/STLExtras.h>
-#include <torch/csrc/autograd/autograd.h>
 
 #include <chrono>
 
 #include "bridge/values.h"
 #include "ir/text.h"
-#include "runtime/probe.h"
+#include "runtime/backward.h"
+#include "runtime/slots.h"
 
 namespace torchvet {
 namespace {
@@ -32,26 +32,16 @@ void for_each_tensor(const c10::IValue& value, llvm::function_ref<void(const at:
   });
 }
 
-/// The slots outlive the run, since autograd's hooks hold them.
-struct Recording {
-  void record(size_t index, const Summary& summary) {
-    Slot& slot = slots[index];
-    slot.seen = slot.seen.join(summary);
-    ++clock;
-    if (summary.nan) slot.first_nan = std::min(slot.first_nan, clock);
-    if (summary.has_inf()) slot.first_inf = std::min(slot.first_inf, clock);
-  }
-
-  std::vector<Slot> slots;
-  uint64_t clock = 0;
-};
+/// Ends a run whose observer has seen enough.
+struct Enough : std::exception {};
 
 class Interpreter {
  public:
-  Interpreter(const Graph& graph, std::shared_ptr<Recording> recording)
+  Interpreter(const Graph& graph, Slots slots, Observer* observer)
       : values_(graph.value_count()),
         last_use_(graph.value_count()),
-        recording_(std::move(recording)) {
+        slots_(std::move(slots)),
+        observer_(observer) {
     for (const Node* outer : graph.body.nodes) {
       const auto use = [&](const Value& value) { last_use_[value.id] = outer; };
       const auto use_all = [&](const Node& node) {
@@ -72,7 +62,14 @@ class Interpreter {
 
   Stack run(const Block& block) {
     for (const Node* node : block.nodes) {
+      const bool watched = observer_ != nullptr && observer_->watches(*node);
+      if (watched) {
+        Stack operands;
+        for (const Argument& argument : node->arguments) operands.push_back(read(argument.operand));
+        observer_->before(*node, tensors_or_undefined(operands));
+      }
       const Stack results = execute(*node);
+      if (watched && !observer_->after(*node, tensors_or_undefined(results))) throw Enough();
       if (results.size() < node->results.size()) {
         throw Stop(
             {Failure::Kind::Raised, node->id, "it gives fewer results than the graph expects"});
@@ -168,26 +165,20 @@ class Interpreter {
   Stack run_probe(const c10::IValue& value, size_t slot) {
     if (value.isDouble()) {
       const double x = value.toDouble();
-      recording_->record(slot, scan(&x, 1, DType::Float64));
+      slots_.record(slot, scan(&x, 1, DType::Float64));
     }
-    for_each_tensor(value,
-                    [&](const at::Tensor& tensor) { recording_->record(slot, probe(tensor)); });
+    for_each_tensor(value, [&](const at::Tensor& tensor) { slots_.scan(slot, tensor); });
     return {};
   }
 
   Stack hook(const c10::IValue& value, size_t slot, bool on_alias) {
-    if (!value.isTensor() || !value.toTensor().requires_grad()) return {value};
-    const bool can_alias = on_alias && value.toTensor().layout() == at::kStrided;
-    const at::Tensor tensor = can_alias ? value.toTensor().alias() : value.toTensor();
-    tensor.register_hook([recording = recording_, slot](const at::Tensor& gradient) {
-      recording->record(slot, probe(gradient));
-    });
-    return {tensor};
+    return {value.isTensor() ? slots_.tap_gradient(slot, value.toTensor(), on_alias) : value};
   }
 
   Stack values_;
   std::vector<const Node*> last_use_;  ///< The top-level node after which a value can be freed.
-  std::shared_ptr<Recording> recording_;
+  Slots slots_;
+  Observer* observer_;
   size_t trips_ = 0;
 };
 
@@ -206,35 +197,15 @@ llvm::DenseSet<const Value*> written_tensors(const Graph& graph) {
   return written;
 }
 
-void run_backward(Run& run, const std::vector<at::Tensor>& leaves) {
-  std::vector<at::Tensor> roots;
-  for (const at::Tensor& output : run.outputs) {
-    if (!output.requires_grad()) continue;
-    roots.push_back(output);
-    const at::Tensor weights = at::rand(output.sizes()).add(0.5).div(output.numel());
-    run.grad_outputs.push_back(weights.to(output.scalar_type()));
-  }
-  std::vector<at::Tensor> wanted;
-  llvm::copy_if(leaves, std::back_inserter(wanted),
-                [](const at::Tensor& leaf) { return leaf.defined(); });
-  if (roots.empty() || wanted.empty()) return;
-  const auto gradients =
-      torch::autograd::grad(roots, wanted, run.grad_outputs, /*retain_graph=*/false,
-                            /*create_graph=*/false, /*allow_unused=*/true);
-  for (size_t i = 0, next = 0; i < leaves.size(); ++i) {
-    if (leaves[i].defined()) run.gradients[i] = gradients[next++];
-  }
-}
-
 }  // namespace
 
 Run GraphExecutor::run(const Trial& trial) {
   const Graph& graph = instrumented_.graph();
-  const auto recording =
-      std::make_shared<Recording>(Recording{std::vector<Slot>(instrumented_.slot_count())});
-  Interpreter interpreter(graph, recording);
-  for (const auto& [input, tensor] : llvm::zip(graph.inputs, trial.inputs))
-    interpreter.at(*input.value) = tensor.clone();
+  const Slots slots(instrumented_.slot_count());
+  Interpreter interpreter(graph, slots, trial.observer);
+  const std::vector<at::Tensor> input_leaves = leaves_for(trial);
+  for (const auto& [input, leaf] : llvm::zip(graph.inputs, input_leaves))
+    interpreter.at(*input.value) = leaf.clone();
 
   const auto written = written_tensors(graph);
   std::vector<at::Tensor> leaves(graph.tensors.size());
@@ -255,12 +226,14 @@ Run GraphExecutor::run(const Trial& trial) {
       for_each_tensor(output, [&](const at::Tensor& tensor) { run.outputs.push_back(tensor); });
     }
     run_backward(run, leaves);
+  } catch (const Enough&) {  // NOLINT(bugprone-empty-catch): the run has no outputs
   } catch (const Stop& stop) {
     run.failure = stop.failure;
   } catch (const std::exception& error) {
     run.failure = {Failure::Kind::Raised, std::nullopt, reason_of(error)};
   }
-  run.slots = recording->slots;
+  run.slots = slots.contents();
+  if (trial.observer != nullptr) trial.observer->finish(input_leaves, leaves);
   return run;
 }
 

@@ -5,6 +5,7 @@
 #include <torch/csrc/autograd/function.h>
 #include <torch/csrc/autograd/utils/lambda_post_hook.h>
 
+#include "bridge/values.h"
 #include "runtime/backward.h"
 #include "runtime/slots.h"
 
@@ -47,6 +48,7 @@ class Prober final : public LiveSession {
   }
 
   Slots slots;
+  Observer* observer = nullptr;
   std::optional<unsigned> last_raised;  ///< The node of the last call, if that raised.
 
  private:
@@ -61,6 +63,8 @@ class Prober final : public LiveSession {
     if (node == nullptr) return op.callBoxed(stack);
     for (const auto& [argument, value] : llvm::zip(node->arguments, stack))
       probe_operand(*node, argument, value);
+    const bool watched = observer != nullptr && observer->watches(*node);
+    if (watched) observer->before(*node, tensors_or_undefined(stack));
     last_raised = node->id;
     op.callBoxed(stack);
     last_raised.reset();
@@ -68,6 +72,7 @@ class Prober final : public LiveSession {
     for (const c10::IValue& result : stack)
       for_each_tensor_in(result, [&](const at::Tensor& t) { results.push_back(t); });
     probe_results(*node, results);
+    if (watched) observer->after(*node, results);
   }
 
   void probe_operand(const Node& node, const Argument& argument, c10::IValue& given) {
@@ -104,6 +109,8 @@ class Prober final : public LiveSession {
 Run LiveExecutor::run(const Trial& trial) {
   Run run{.gradients = std::vector<at::Tensor>(graph_.tensors.size())};
   Prober prober(model_, probes_, graph_, recording_);
+  prober.observer = trial.observer;
+  const std::vector<at::Tensor> input_leaves = leaves_for(trial);
   model_.isolated(trial.seed, prober, [&] {
     for (const auto& [index, moved] : trial.parameters) {
       const at::Tensor& parameter = recording_.tensors[index];
@@ -115,8 +122,10 @@ Run LiveExecutor::run(const Trial& trial) {
       if (tensor.defined() && tensor.requires_grad() && tensor.is_leaf()) leaf = tensor;
     }
     std::vector<at::Tensor> inputs;
-    for (const auto& [given, tried] : llvm::zip(model_.inputs, trial.inputs))
-      inputs.push_back(copy_of_input(given.second, tried));
+    for (const auto& [given, leaf] : llvm::zip(model_.inputs, input_leaves)) {
+      inputs.push_back(leaf.requires_grad() ? leaf.to(given.second.device()).clone()
+                                            : copy_of_input(given.second, leaf));
+    }
 
     try {
       const Interception on(&prober);
@@ -131,8 +140,9 @@ Run LiveExecutor::run(const Trial& trial) {
     } catch (const std::exception& error) {
       run.failure = {Failure::Kind::Raised, prober.last_raised, reason_of(error)};
     }
+    run.slots = prober.slots.contents();
+    if (trial.observer != nullptr) trial.observer->finish(input_leaves, leaves);
   });
-  run.slots = prober.slots.contents();
   return run;
 }
 

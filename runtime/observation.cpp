@@ -1,6 +1,7 @@
 #include "runtime/observation.h"
 
 #include <llvm/ADT/STLExtras.h>
+#include <llvm/ADT/StringExtras.h>
 
 #include "ir/text.h"
 #include "passes/dataflow.h"
@@ -104,19 +105,30 @@ std::optional<std::string> Observation::evidence_for(const Fault& fault) const {
   return std::nullopt;
 }
 
-std::optional<std::string> Observation::evidence_for(const Suspicion& suspicion) const {
+std::optional<Evidence> Observation::evidence_for(const Suspicion& suspicion) const {
   for (const Fault& fault : suspicion.faults) {
-    if (auto evidence = evidence_for(fault)) return evidence;
+    if (auto effect = evidence_for(fault)) return Evidence{*effect, fault.node};
   }
   for (const Bound& bound : suspicion.bounds) {
     const Summary seen = of(*bound.value).seen;
     const double low = seen.minus_inf ? -kInf : seen.finite.low;
     const double high = seen.plus_inf ? kInf : seen.finite.high;
     if (low < bound.allowed.low || high > bound.allowed.high) {
-      return "it reaches " + short_number(low < bound.allowed.low ? low : high);
+      return Evidence{"it reaches " + short_number(low < bound.allowed.low ? low : high)};
     }
   }
   return std::nullopt;
+}
+
+void Observation::describe_operands(const Node& node, std::vector<std::string>& notes) const {
+  std::vector<std::string> operands;
+  node.for_each_input([&](const Value& input) {
+    const Range seen = of(input).seen.range().rounded(input.type.dtype);
+    if (!seen.empty() && operands.size() < 4)
+      operands.push_back(
+          format("{0} in {1}", to_text(input.type), describe(seen, input.type.dtype)));
+  });
+  if (!operands.empty()) notes.push_back("in that run it got " + llvm::join(operands, " and "));
 }
 
 std::optional<Fault> Observation::origin() const {

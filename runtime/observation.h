@@ -10,6 +10,12 @@
 
 namespace torchvet {
 
+/// What a run shows of a suspicion.
+struct Evidence {
+  std::string effect;          ///< Such as "an output is NaN".
+  const Node* node = nullptr;  ///< Where it was born.
+};
+
 /// Reads the probes of one run: what went wrong, and where it began.
 class Observation {
  public:
@@ -18,8 +24,10 @@ class Observation {
   /// Whether an output, stored state or a gradient is not finite, masks aside.
   bool is_spoiled() const { return !result_damage_.empty() || !gradient_damage_.empty(); }
 
-  /// What the run shows of the suspicion, such as "an output is NaN", if it confirms it.
-  std::optional<std::string> evidence_for(const Suspicion& suspicion) const;
+  std::optional<Evidence> evidence_for(const Suspicion& suspicion) const;
+
+  /// Adds a note with the shapes of the node's operands, and the ranges that they had.
+  void describe_operands(const Node& node, std::vector<std::string>& notes) const;
 
   /// Where the damage began, as a fault that the analysis did not foresee. Needs all probes.
   std::optional<Fault> origin() const;

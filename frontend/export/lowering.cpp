@@ -135,7 +135,14 @@ class Lowering {
     const std::string traceback = metadata.value("stack_trace", "");
     auto& stack = context_.stacks[traceback];
     if (!stack) stack = std::make_shared<const CallStack>(call_stack_of(traceback));
-    return {stack, module_path_of(metadata.value("nn_module_stack", ""))};
+    Location location{stack, module_path_of(metadata.value("nn_module_stack", ""))};
+    if (!node.at("outputs").empty()) {
+      const Json& first = variant_of(node["outputs"][0]).second;
+      const Json* name = name_in(first.is_array() && !first.empty() ? first[0] : first);
+      if (name != nullptr)
+        location.anchor = std::make_shared<const Anchor>(Anchor{name->get<std::string>()});
+    }
+    return location;
   }
 
   void lower(const Json& node) {
@@ -176,7 +183,7 @@ class Lowering {
     std::string overload = target.substr(dot).substr(1).str();
     if (overload == "default") overload.clear();
     // It checks the devices of the machine that exported.
-    if (op == "aten._assert_tensor_metadata") return {};
+    if (op == "aten._assert_tensor_metadata" || op == "torchvet.check") return {};
 
     std::vector<Operand> operands = operands_of(inputs);
     const TorchOperator* kernel = TorchOperator::find(op, overload);

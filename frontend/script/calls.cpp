@@ -69,6 +69,7 @@ std::optional<IValue> Lowering::answer_query(const JitNode& node, const Stack& i
     return IValue();
   }
   if (has_word(kDropped, name)) return IValue();
+  if (name == "torchvet::checked") return inputs[0];
   if (name == "prim::is_cpu" || has_word(kNeverTrue, name)) return name == "prim::is_cpu";
   if (name == "prim::requires_grad") {
     const Value* value = symbols_.operand(inputs[0]).value();

@@ -37,14 +37,19 @@ Lowering::Lowering(Builder& builder, Symbols& symbols, SourceMap& sources)
 Location Lowering::locate() {
   if (activations_.empty()) return {};
   CallStack stack;
+  std::shared_ptr<const Anchor> anchor;
   for (const Activation& activation : activations_) {
     if (activation.node == nullptr) continue;
     const jit::SourceRange range = activation.node->sourceRange();
     if (!range.source()) continue;
-    sources_.extend(stack, range.source()->filename().value_or(""), range.start(), range.end(),
-                    activation.function);
+    const Anchor here{range.source()->filename().value_or(""), range.start(), range.end()};
+    sources_.extend(stack, here.record, here.begin, here.end, activation.function);
+    // PyTorch's functions serve many lines, so a check stands at the user's call of them.
+    const bool in_torch = !sources_.saw_trace() && !stack.empty() && stack.back().is_inside_torch();
+    if (!anchor || !in_torch) anchor = std::make_shared<const Anchor>(here);
   }
-  return {std::make_shared<const CallStack>(std::move(stack)), activations_.back().module_path};
+  return {std::make_shared<const CallStack>(std::move(stack)), activations_.back().module_path,
+          anchor};
 }
 
 IValue Lowering::get(const jit::Value* value) {
@@ -78,6 +83,12 @@ IValue Lowering::call(jit::Function& function, const Stack& arguments) {
         arguments[0].toObjectRef().type()->name().value_or("?").name() + "." + function.name();
     const auto path = module_paths.find(arguments[0].internalToPointer());
     if (path != module_paths.end()) activation.module_path = path->second;
+  }
+  const jit::SourceRange signature =
+      jit::toGraphFunction(function).graph()->block()->param_node()->sourceRange();
+  if (activations_.empty() && signature.source()) {
+    builder_.graph().entry = {signature.source()->filename().value_or(""), signature.start(),
+                              signature.end()};
   }
   activations_.push_back(std::move(activation));
   const auto leave = llvm::make_scope_exit([&] { activations_.pop_back(); });

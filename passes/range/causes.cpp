@@ -14,6 +14,27 @@ namespace {
 
 constexpr double kLargestEpsilon = 1e-3;
 
+/// Whether the value is a size of whole weight vectors or matrices, such as their norm, and depends
+/// on no input.
+bool measures_weights(const Value& value, const Graph& graph) {
+  bool reduces = false;
+  llvm::SmallVector<const Value*, 32> behind{&value};
+  for (size_t i = 0; i < behind.size(); ++i) {
+    const Node* node = behind[i]->producer;
+    const auto is_it = [&](const Input& input) { return input.value == behind[i]; };
+    if (behind.size() > 32 || (node == nullptr && llvm::any_of(graph.inputs, is_it))) return false;
+    if (node == nullptr) continue;
+    if (node->spec == nullptr || node->spec->is_random) return false;
+    const Value* operand = node->input(0);
+    const bool of_sizes =
+        node->spec->is_magnitude || made_by(node->operand(0), "abs square pow mul") != nullptr;
+    reduces |= of_sizes && node->spec->form == Form::Mixing && operand != nullptr &&
+               operand->type.count() > behind[i]->type.count();
+    node->for_each_input([&](const Value& input) { behind.push_back(&input); });
+  }
+  return reduces;
+}
+
 Standing standing_of(const Fault& fault, PassManager& passes) {
   const Node& node = *fault.node;
   const Hazard& hazard = fault.hazard;
@@ -35,6 +56,12 @@ Standing standing_of(const Fault& fault, PassManager& passes) {
     return declared ? Standing::Reported : Standing::Excused;
   }
   if (hazard.excuse == Hazard::Excuse::Always) return Standing::Excused;
+  const Value* blamed = node.input(hazard.operand);
+  const bool at_zero = hazard.region.low() >= 0 && hazard.region.least_magnitude() < 1e-18;
+  if (blamed != nullptr && at_zero && measures_weights(*blamed, passes.graph()) &&
+      passes.ranges_as_saved().facts()[*blamed].range != Range::point(0)) {
+    return Standing::Excused;
+  }
   const bool layer_overflows = hazard.kind == Hazard::Kind::Overflow && node.spec->is_layer;
   if (layer_overflows && passes.ranges_as_saved().hazards(node) == nullptr)
     return Standing::Excused;

@@ -9,6 +9,7 @@ extern const Rule kBlockedGradient;
 extern const Rule kDoubleSoftmax;
 extern const Rule kFrozenParameter;
 extern const Rule kIneffectiveGuard;
+extern const Rule kInputRange;
 extern const Rule kLayout;
 extern const Rule kMissingClamp;
 extern const Rule kMixedDevices;

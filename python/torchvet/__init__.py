@@ -10,6 +10,7 @@ from torchvet._devices import DeviceInfo, Devices, best_device, devices, empty_c
 from torchvet._move import DeviceMixin, move
 from torchvet._native import InputError
 from torchvet._native import version as __version__
+from torchvet._replay import Replay, replay
 from torchvet._tensors import TensorInfo, Tensors, tensors
 
 __all__ = [
@@ -19,6 +20,7 @@ __all__ = [
     "Finding",
     "FindingsError",
     "InputError",
+    "Replay",
     "Report",
     "TensorInfo",
     "Tensors",
@@ -28,5 +30,6 @@ __all__ = [
     "devices",
     "empty_cache",
     "move",
+    "replay",
     "tensors",
 ]

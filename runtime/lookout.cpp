@@ -1,0 +1,135 @@
+#include "runtime/lookout.h"
+
+#include <ATen/core/grad_mode.h>
+#include <llvm/ADT/STLExtras.h>
+#include <torch/csrc/autograd/autograd.h>
+
+#include "ir/op_table.h"
+#include "runtime/probe.h"
+
+namespace torchvet {
+namespace {
+
+constexpr double kLeak = 0.01;
+
+bool has_element_in(const at::Tensor& tensor, const Range& region) {
+  if (!tensor.defined() || tensor.is_complex() || tensor.layout() != at::kStrided) return true;
+  const at::Tensor values = tensor.detach().to(at::kDouble);
+  return !probe(tensor).is_finite() ||
+         llvm::any_of(region.finite_part().pieces(), [&](Interval piece) {
+           return values.ge(piece.low).logical_and(values.le(piece.high)).any().item<bool>();
+         });
+}
+
+}  // namespace
+
+Lookout::Lookout(llvm::ArrayRef<const Suspicion*> open, const Graph& graph) {
+  size_t found = 0;
+  for (const Suspicion* suspicion : open) {
+    hit_ |= !suspicion->bounds.empty();
+    for (const Fault& fault : suspicion->faults) faults_[fault.node->id] = &fault;
+  }
+  for (const Node* node : graph.body.nodes) {
+    if (faults_.count(node->id) != 0 && ++found == faults_.size()) last_ = node->id;
+  }
+}
+
+void Lookout::steer(const Aim& aim, const Levers& levers, bool all_elements) {
+  aim_ = aim;
+  levers_ = &levers;
+  all_elements_ = all_elements;
+}
+
+bool Lookout::is_flat(const Node& node) const {
+  return aim_ && node.id != aim_->node->id && node.id < levers_->behind.size() &&
+         levers_->behind[node.id] && node.spec != nullptr && node.spec->form == Form::Elementwise &&
+         !node.is_any_of("where masked_fill") &&
+         (node.spec->passes_gradient_at != nullptr || node.spec->gradient == Gradient::Zero);
+}
+
+bool Lookout::watches(const Node& node) const {
+  return faults_.count(node.id) != 0 || (aim_ && node.id == aim_->node->id) || is_flat(node);
+}
+
+void Lookout::before(const Node& node, const std::vector<at::Tensor>& operands) {
+  const Fault* fault = faults_.lookup(node.id);
+  if (fault != nullptr && fault->born_in_backward && fault->hazard.operand < operands.size()) {
+    hit_ = hit_ || fault->hazard.kind == Hazard::Kind::Undefined ||
+           has_element_in(operands[fault->hazard.operand], fault->hazard.region);
+  }
+  if (aim_ && node.id == aim_->node->id && aim_->operand && !aimed_.defined()) {
+    // The operator may overwrite it.
+    const at::Tensor& operand = operands.at(*aim_->operand);
+    if (operand.defined()) aimed_ = operand.clone();
+  }
+  leaked_.reset();
+  if (is_flat(node) && operands[0].defined() && operands[0].requires_grad() &&
+      !operands[0].is_leaf())
+    leak_through(operands[0]);
+}
+
+/// The hooks do nothing in the run's own backward, which stays what stock PyTorch computes.
+void Lookout::leak_through(const at::Tensor& operand) {
+  leaked_ = std::make_shared<at::Tensor>();
+  operand.register_hook([leaking = leaking_, leaked = leaked_](const at::Tensor& gradient) {
+    const bool leaks =
+        *leaking && gradient.defined() && leaked->defined() && leaked->sizes() == gradient.sizes();
+    return leaks ? gradient.add(leaked->to(gradient.scalar_type()), kLeak) : gradient;
+  });
+}
+
+bool Lookout::after(const Node& node, const std::vector<at::Tensor>& results) {
+  if (results.empty()) return true;
+  if (leaked_ && results[0].requires_grad()) {
+    results[0].register_hook(
+        [leaked = leaked_](const at::Tensor& gradient) { *leaked = gradient; });
+  }
+  if (aim_ && node.id == aim_->node->id && !aim_->operand && !aimed_.defined())
+    aimed_ = results[0].clone();
+  if (faults_.count(node.id) != 0) {
+    hit_ = hit_ || llvm::any_of(results, [](const at::Tensor& result) {
+             return !probe(result).is_finite();
+           });
+  }
+  return hit_ || last_ != node.id;
+}
+
+void Lookout::finish(const std::vector<at::Tensor>& inputs,
+                     const std::vector<at::Tensor>& tensors) {
+  slope = {.inputs = std::vector<at::Tensor>(inputs.size()),
+           .tensors = std::vector<at::Tensor>(tensors.size())};
+  if (!aim_ || !aimed_.defined() || aimed_.numel() == 0 || aimed_.is_complex() ||
+      aimed_.layout() != at::kStrided)
+    return;
+  const at::AutoGradMode on(true);
+  const at::Tensor distances = aim_->distances(std::exchange(aimed_, {}));
+  const at::Tensor sound = distances.masked_select(distances.isfinite());
+  if (sound.numel() == 0) return;
+  const at::Tensor nearest = sound[sound.argmin().item<int64_t>()];
+  const at::Tensor objective = all_elements_ ? sound.mean() : nearest;
+  slope.distance = nearest.item<double>();
+  slope.objective = objective.item<double>();
+
+  std::vector<at::Tensor> leaves;
+  std::vector<at::Tensor*> places;
+  const auto want = [&](const at::Tensor& leaf, at::Tensor& place) {
+    if (!leaf.defined() || !leaf.requires_grad()) return;
+    leaves.push_back(leaf);
+    places.push_back(&place);
+  };
+  for (const size_t i : levers_->inputs) want(inputs[i], slope.inputs[i]);
+  for (const size_t i : levers_->parameters) want(tensors[i], slope.tensors[i]);
+  if (leaves.empty() || !objective.requires_grad()) return;
+  *leaking_ = true;
+  try {
+    const auto gradients = torch::autograd::grad({objective}, leaves, {}, /*retain_graph=*/true,
+                                                 false, /*allow_unused=*/true);
+    for (const auto& [place, gradient] : llvm::zip(places, gradients)) {
+      if (gradient.defined()) *place = gradient.to_dense().cpu().to(at::kDouble).nan_to_num(0);
+    }
+  } catch (
+      const c10::Error&) {  // NOLINT(bugprone-empty-catch): without a derivative, corners remain
+  }
+}
+
+}  // namespace torchvet
