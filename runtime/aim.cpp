@@ -1,5 +1,6 @@
 #include "runtime/aim.h"
 
+#include "bridge/values.h"
 #include "ir/op_table.h"
 
 namespace torchvet {
@@ -34,7 +35,9 @@ std::optional<Aim> aim_of(const Fault& fault) {
 }  // namespace
 
 at::Tensor Aim::distances(const at::Tensor& tensor) const {
-  const at::Tensor values = tensor.to(at::kDouble).flatten();
+  // An element that has overflowed is further out than any other.
+  const double beyond = std::min(2 * limits(from_torch(tensor.scalar_type())).highest, 1e300);
+  const at::Tensor values = tensor.to(at::kDouble).flatten().nan_to_num(kNaN, beyond, -beyond);
   if (outward == 0) return values.sub(point).abs();
   return outward == 2 ? values.abs().neg() : values.mul(-outward);
 }

@@ -75,22 +75,30 @@ std::string describe(const std::vector<Handle>& handles, const Trial& trial) {
   return llvm::join(single, ", ");
 }
 
+/// Whole numbers whose running sum follows that of `values`, so that many small moves add up.
+at::Tensor rounded_together(const at::Tensor& values) {
+  const at::Tensor sums = values.flatten().cumsum(0).round();
+  return sums.diff(1, 0, sums.new_zeros({1})).view_as(values);
+}
+
 /// Returns whether there was any gradient to follow.
 bool step(Trial& trial, const std::vector<Handle>& handles, const Slope& slope,
           std::optional<double> share) {
   double length = 0;
   for (const Handle& handle : handles) {
-    if (handle.in(slope).defined() && !handle.discrete)
-      length += handle.in(slope).square().sum().item<double>();
+    if (handle.in(slope).defined()) length += handle.in(slope).square().sum().item<double>();
   }
   if (length == 0) return false;
   for (const Handle& handle : handles) {
     const at::Tensor& gradient = handle.in(slope);
-    if (!gradient.defined() || handle.discrete) continue;
+    if (!gradient.defined()) continue;
     const at::Tensor move =
-        share ? gradient.sign().mul(*share * handle.span.high - *share * handle.span.low)
-              : gradient.mul(slope.objective / length);
-    handle.set(trial, handle.in(trial).to(at::kDouble).sub(move.nan_to_num(0)));
+        (share ? gradient.sign().mul(*share * handle.span.high - *share * handle.span.low)
+               : gradient.mul(slope.objective / length))
+            .nan_to_num(0);
+    handle.set(
+        trial,
+        handle.in(trial).to(at::kDouble).sub(handle.discrete ? rounded_together(move) : move));
   }
   return true;
 }

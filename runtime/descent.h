@@ -13,7 +13,8 @@ using SlopeRunner = std::function<std::optional<Slope>(const Trial&, bool all_el
 ///
 /// Steps by the gradient's sign go to the range's ends, where exponentials over- and underflow.
 /// Newton steps solve for a point, and hit an exact pole such as `w + 1e-9 = 0`. Discrete inputs
-/// have no gradient, so some of their elements are drawn again and kept if that helps.
+/// move by whole numbers; where they have no gradient, some of their elements are drawn again and
+/// kept if that helps.
 Trial descend(const Aim& aim, const Levers& levers, const Model& model, const Trial& start,
               const SlopeRunner& run);
 

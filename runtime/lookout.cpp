@@ -23,7 +23,7 @@ bool has_element_in(const at::Tensor& tensor, const Range& region) {
 
 }  // namespace
 
-Lookout::Lookout(llvm::ArrayRef<const Suspicion*> open, const Graph& graph) {
+Lookout::Lookout(llvm::ArrayRef<const Suspicion*> open, const Graph& graph) : graph_(graph) {
   size_t found = 0;
   for (const Suspicion* suspicion : open) {
     hit_ |= !suspicion->bounds.empty();
@@ -47,8 +47,21 @@ bool Lookout::is_flat(const Node& node) const {
          (node.spec->passes_gradient_at != nullptr || node.spec->gradient == Gradient::Zero);
 }
 
+/// The integer input that the node converts to floats, if it does. The result stands in for it.
+std::optional<size_t> Lookout::relaxed_input(const Node& node) const {
+  if (!aim_ || node.input(0) == nullptr || !is_integral(node.input(0)->type.dtype) ||
+      !node.is_any_of("to _to_copy type_as") || is_integral(node.results[0]->type.dtype)) {
+    return std::nullopt;
+  }
+  for (const size_t index : levers_->inputs) {
+    if (graph_.inputs[index].value->id == node.input(0)->id) return index;
+  }
+  return std::nullopt;
+}
+
 bool Lookout::watches(const Node& node) const {
-  return faults_.count(node.id) != 0 || (aim_ && node.id == aim_->node->id) || is_flat(node);
+  return faults_.count(node.id) != 0 || (aim_ && node.id == aim_->node->id) || is_flat(node) ||
+         relaxed_input(node);
 }
 
 void Lookout::before(const Node& node, const std::vector<at::Tensor>& operands) {
@@ -80,6 +93,11 @@ void Lookout::leak_through(const at::Tensor& operand) {
 
 bool Lookout::after(const Node& node, const std::vector<at::Tensor>& results) {
   if (results.empty()) return true;
+  // A leaf could not be written to in place, so the gradient is taken at a zero that is added.
+  if (const auto index = relaxed_input(node);
+      index && !results[0].requires_grad() && !relaxed_.contains(*index)) {
+    results[0].add_(relaxed_[*index] = results[0].clone().zero_().requires_grad_());
+  }
   if (leaked_ && results[0].requires_grad()) {
     results[0].register_hook(
         [leaked = leaked_](const at::Tensor& gradient) { *leaked = gradient; });
@@ -117,7 +135,8 @@ void Lookout::finish(const std::vector<at::Tensor>& inputs,
     leaves.push_back(leaf);
     places.push_back(&place);
   };
-  for (const size_t i : levers_->inputs) want(inputs[i], slope.inputs[i]);
+  for (const size_t i : levers_->inputs)
+    want(relaxed_.contains(i) ? relaxed_[i] : inputs[i], slope.inputs[i]);
   for (const size_t i : levers_->parameters) want(tensors[i], slope.tensors[i]);
   if (leaves.empty() || !objective.requires_grad()) return;
   *leaking_ = true;

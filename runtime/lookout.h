@@ -38,7 +38,10 @@ class Lookout final : public Observer {
 
  private:
   bool is_flat(const Node& node) const;
+  std::optional<size_t> relaxed_input(const Node& node) const;
   void leak_through(const at::Tensor& operand);
+
+  const Graph& graph_;
 
   llvm::DenseMap<unsigned, const Fault*> faults_;
   std::optional<unsigned> last_;  ///< The last of their nodes, if the run can end there.
@@ -48,6 +51,7 @@ class Lookout final : public Observer {
   const Levers* levers_ = nullptr;
   bool all_elements_ = false;
   at::Tensor aimed_;
+  std::map<size_t, at::Tensor> relaxed_;
   std::shared_ptr<bool> leaking_ = std::make_shared<bool>(false);
   std::shared_ptr<at::Tensor> leaked_;  ///< For the flat node that is running.
 };

@@ -9,13 +9,30 @@
 
 namespace torchvet::script {
 
+namespace {
+
+std::string record_of(std::string qualifier) {
+  std::ranges::replace(qualifier, '.', '/');
+  return "code/" + qualifier + ".py";
+}
+
+}  // namespace
+
+Anchor signature_of(const torch::jit::Function& method, const Archive& archive) {
+  const c10::QualifiedName owner(method.qualname().prefix());
+  const std::string record = record_of(owner.prefix());
+  const Bytes code = archive.read(record);
+  const size_t at = code.view.find("\n  def " + method.name() + "(",
+                                   code.view.find("class " + owner.name() + "("));
+  return {record, at, at};
+}
+
 LoadedModule load_module(const Archive& archive) {
   namespace jit = torch::jit;
   const auto unit = std::make_shared<jit::CompilationUnit>();
   std::vector<c10::IValue> constants;
-  const auto read_code = [&](std::string qualifier) -> std::shared_ptr<jit::Source> {
-    std::ranges::replace(qualifier, '.', '/');
-    const std::string record = "code/" + qualifier + ".py";
+  const auto read_code = [&](const std::string& qualifier) -> std::shared_ptr<jit::Source> {
+    const std::string record = record_of(qualifier);
     if (!archive.has(record)) return nullptr;
     auto source = std::make_shared<jit::Source>(archive.read(record).view, record, 1);
     prepare_for_compiler(source);

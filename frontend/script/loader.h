@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "frontend/archive.h"
+#include "ir/location.h"
 
 namespace torchvet::script {
 
@@ -17,5 +18,8 @@ struct LoadedModule {
 };
 
 LoadedModule load_module(const Archive& archive);
+
+/// Where the method's `def` stands in the archive's code.
+Anchor signature_of(const torch::jit::Function& method, const Archive& archive);
 
 }  // namespace torchvet::script

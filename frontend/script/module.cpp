@@ -65,6 +65,7 @@ class ModuleReader {
       restore_states();
       add_module_tensors();
       torch::jit::Function& forward = entry_point();
+      model_.graph.entry = script::signature_of(forward, archive_);
       add_outputs(lowering_.call(forward, arguments_for(forward.getSchema())));
     } catch (const script::Raised& raised) {
       throw InputError(

@@ -84,12 +84,6 @@ IValue Lowering::call(jit::Function& function, const Stack& arguments) {
     const auto path = module_paths.find(arguments[0].internalToPointer());
     if (path != module_paths.end()) activation.module_path = path->second;
   }
-  const jit::SourceRange signature =
-      jit::toGraphFunction(function).graph()->block()->param_node()->sourceRange();
-  if (activations_.empty() && signature.source()) {
-    builder_.graph().entry = {signature.source()->filename().value_or(""), signature.start(),
-                              signature.end()};
-  }
   activations_.push_back(std::move(activation));
   const auto leave = llvm::make_scope_exit([&] { activations_.pop_back(); });
   return run(*jit::toGraphFunction(function).graph()->block(), arguments).at(0);
