@@ -53,10 +53,15 @@ Outcome evaluate_absorbing(const Node& node, llvm::ArrayRef<Abstract> operands,
                  .region = operands[*infinite].range.non_finite_part(),
                  .yields = Range::non_finite()});
   }
+  if (gets_nan && node.spec != nullptr && is_integral(call.dtype())) {  // No integer stands for it.
+    call.hazard({.kind = Hazard::Kind::Inherited, .region = Range::point(kNaN)});
+  }
   if (gets_nan || infinite) call.inherit_in_backward();
   Outcome outcome = std::move(call).finish();
   for (size_t i = 0; i < node.results.size(); ++i) {
-    outcome.results[i].range.nan |= gets_nan && !is_integral(node.results[i]->type.dtype);
+    Range& range = outcome.results[i].range;
+    range.nan |= gets_nan && !is_integral(node.results[i]->type.dtype);
+    range.zero |= infinite.has_value();  // As from 1 / inf or exp(-inf).
   }
   return outcome;
 }

@@ -63,4 +63,11 @@ std::vector<std::string> modelled_operators() {
   return {names.begin(), names.end()};
 }
 
+std::vector<std::string> table_names() {
+  std::vector<std::string> names;
+  for (const llvm::StringRef name : table().by_name.keys()) names.push_back(name.str());
+  llvm::sort(names);
+  return names;
+}
+
 }  // namespace torchvet

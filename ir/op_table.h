@@ -94,4 +94,7 @@ const OpSpec* find_op(std::string_view op, std::string_view overload);
 /// The ATen operators that have an entry, in order and without overloads.
 std::vector<std::string> modelled_operators();
 
+/// Every name in the table, in order: "aten.max", "aten.max.other", "prim.data".
+std::vector<std::string> table_names();
+
 }  // namespace torchvet

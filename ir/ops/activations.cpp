@@ -61,6 +61,38 @@ void gelu(Call& call) {
   }
 }
 
+/// Past its threshold the kernel returns the operand itself.
+void soft_plus(Call& call) {
+  static const Pointwise kSmooth{
+      .value = [](double x, double beta) { return softplus(beta * x) / beta; },
+      .derivatives = {kUnlessNaN},
+      .piles_up = true,
+      .absent = {0, 1}};
+  apply(kSmooth, call);
+  const Range& x = call.in(0);
+  const Range beta = call.in_or(1, 1);
+  const Range threshold = call.in_or(2, 20).widened(slack(call));
+  const Range linear = beta.low() > 0 && threshold.low() > 0
+                           ? x.meet(Range::between(threshold.low() / beta.high(), kInf))
+                           : x;
+  call.result().range |= linear.finite_part().rounded(call.dtype());
+  const double overflow_at = std::log(limits(arithmetic_dtype(call.dtype())).highest) - 1;
+  if (std::min(threshold.high(), times(x, beta).high()) < overflow_at) return;
+  call.hazard({.kind = Hazard::Kind::Overflow, .region = x, .yields = Range::non_finite()});
+  gradient_pole(call, 0, x);
+}
+
+void threshold(Call& call) {
+  const Range& x = call.in(0);
+  const double edge = call.in(1).low();
+  Range result = x.meet(strictly_between(edge, kInf, call));
+  // A 16-bit kernel may compare with the edge unrounded.
+  result |= x.meet(Range::point(round_to(call.dtype(), edge)));
+  if (x.minus_inf || x.low() <= call.in(1).high() + std::abs(edge) * slack(call))
+    result |= call.in(2);
+  call.give(result);
+}
+
 void shrink(Call& call) { call.give(with_zero(call.in(0)).hull()); }
 
 void leaky_with_random_slope(Call& call) {
@@ -93,18 +125,7 @@ OpFamily activations() {
              [](double x, double y) { return smaller(x, y); }),
       choice("fmax", [](double x, double y) { return std::fmax(x, y); }),
       choice("fmin", [](double x, double y) { return std::fmin(x, y); }),
-      OpSpec("threshold",
-             [](Call& call) {
-               const double edge = call.in(1).low();
-               Range result = call.in(0).meet(strictly_between(edge, kInf, call));
-               if (call.in(0).low() <= call.in(1).high() + std::abs(edge) * slack(call) ||
-                   call.in(0).minus_inf) {
-                 result |= call.in(2);
-               }
-               call.give(result.join(call.in(0).meet(Range::point(round_to(call.dtype(), edge)))));
-             })
-          .elementwise()
-          .selects(everywhere),
+      OpSpec("threshold", threshold).elementwise().selects(everywhere),
       OpSpec("hardshrink softshrink", shrink).elementwise(),
       pointwise("leaky_relu",
                 {.value = [](double x, double slope) { return x > 0 ? x : x * slope; },
@@ -146,11 +167,7 @@ OpFamily activations() {
       pointwise("log_sigmoid", {.value = [](double x) { return -softplus(-x); },
                                 .derivatives = {kUnlessNaN},
                                 .image = {-kInf, 0}}),
-      pointwise("softplus",
-                {.value = [](double x, double beta) { return softplus(beta * x) / beta; },
-                 .derivatives = {kUnlessNaN},
-                 .piles_up = true,
-                 .absent = {0, 1}}),
+      OpSpec("softplus", soft_plus).elementwise(),
       OpSpec("gelu", gelu).elementwise(),
       gated(
           "silu", [](double x) { return x * sigmoid(x); }, -1.2784645, -0.279),

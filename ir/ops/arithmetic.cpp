@@ -11,6 +11,9 @@ namespace {
 
 using enum Accuracy;
 
+/// A power up to this one is a product, which piles up; a higher one is an exponential.
+constexpr double kMostFactors = 8;
+
 /// A factor as it counts toward a pole: a large one merely piles up.
 double capped(double x) { return std::isfinite(x) ? std::clamp(x, -1.0, 1.0) : x; }
 
@@ -18,13 +21,29 @@ Pointwise sum(Formula value) {
   return {.value = value, .accuracy = Exact, .piles_up = true, .linear = true, .absent = {0, 0, 1}};
 }
 
-/// `alpha` costs a second rounding, so only the plain sum is exact.
-OpSpec scaled_sum(std::string_view names, Formula value) {
-  Pointwise scaled = sum(value);
-  scaled.accuracy = Approximate;
+/// For a formula with cancellation, whose error is relative to `terms` and not to its result.
+void apply_compound(const Pointwise& function, double terms, Call& call) {
+  apply(function, call);
+  if (is_integral(call.dtype())) return;
+  Range& result = call.result().range;
+  const bool one_sign = result.low() >= 0 && call.in(0).low() >= 0;
+  result |= plus(result, Range::symmetric(terms * slack(call)))
+                .meet(one_sign ? up_to(kInf) : Range::finite(call.dtype()))
+                .rounded(call.dtype())
+                .finite_part();
+}
+
+/// `alpha`, which scales the operand `scaled`, costs a second rounding: only the plain sum is
+/// exact.
+OpSpec scaled_sum(std::string_view names, int scaled, Formula value) {
+  Pointwise stepwise = sum(value);
+  stepwise.accuracy = Stepwise;
   return OpSpec(names,
-                [plain = sum(value), scaled](Call& call) {
-                  apply(call.in_or(2, 1) == Range::point(1) ? plain : scaled, call);
+                [plain = sum(value), stepwise, scaled](Call& call) {
+                  const Range alpha = call.in_or(2, 1);
+                  if (alpha == Range::point(1)) return apply(plain, call);
+                  apply_compound(stepwise, call.in(1 - scaled).magnitude(), call);
+                  hold(call, times(call.in(scaled), alpha));
                 })
       .elementwise();
 }
@@ -110,9 +129,12 @@ void power(Call& call) {
   static const Pointwise kAny{
       .value = [](double x, double y) { return std::pow(x, y); },
       .derivatives = {
-          [](double x, double y) { return y == 0 ? 0 : y * std::pow(x, y - 1); },
+          [](double x, double y) {
+            return y == 0 ? 0 : std::max(std::abs(y), 1.0) * std::pow(x, y - 1);
+          },
           [](double x, double y) { return x == 0 && y >= 0 ? 0 : std::pow(x, y) * std::log(x); }},
       .breaks = {-1, 1},
+      .accuracy = Stepwise,
       .signed_zero = true};
   static const Pointwise kProduct = [] {
     Pointwise product = kAny;
@@ -123,20 +145,23 @@ void power(Call& call) {
   const Range& base = call.in(0);
   const Range& exponent = call.in(1);
   const bool fixed = exponent.is_point();
-  apply(fixed && exponent.low() >= 1 ? kProduct : kAny, call);
+  const bool few_factors = fixed && exponent.low() >= 1 && exponent.low() <= kMostFactors;
+  apply(few_factors ? kProduct : kAny, call);
+  call.result().range.zero |= is_integral(call.dtype()) && exponent.low() < 0;
+  // -0 keeps its sign under an odd exponent, and in a reciprocal square root.
+  if (base.zero && exponent.low() < 0 && !is_integral(call.dtype()) &&
+      (!fixed || exponent.low() == -0.5)) {
+    call.hazard({.region = Range::point(0), .yields = Range::point(-kInf)});
+  }
   if (base.minus_inf && fixed && std::abs(exponent.low()) == 0.5) {  // Computed as a square root.
     call.hazard({.kind = Hazard::Kind::Inherited,
                  .region = Range::point(-kInf),
                  .yields = Range::point(kNaN)});
     call.inherit_in_backward();
   }
-  if (fixed || (base.negative.empty() && !base.minus_inf && !base.zero)) return;
+  if (fixed || (base.negative.empty() && !base.minus_inf)) return;
 
   Range& result = call.result().range;
-  if (base.zero && base.negative.empty() && !base.minus_inf) {
-    result.minus_inf |= result.plus_inf && exponent.low() < 0;
-    return;
-  }
   // Odd and even exponents alternate, so corners do not show the signs.
   const double low = std::min(-base.negative.high, 1.0);
   const double high = std::max(-base.negative.low, 1.0);
@@ -156,30 +181,76 @@ OpSpec rounding(std::string_view names, Formula value) {
   return pointwise(names, {.value = value, .accuracy = Exact, .linear = true}).zero_gradient();
 }
 
-/// For a formula with cancellation, whose error is relative to its terms and not to its result.
-OpSpec compound(std::string_view names, Pointwise function, double (*terms)(const Call&)) {
-  return OpSpec(names,
-                [function = std::move(function), terms](Call& call) {
-                  apply(function, call);
-                  Range& result = call.result().range;
-                  const bool one_sign = result.low() >= 0 && call.in(0).low() >= 0;
-                  const Range error = Range::symmetric(terms(call) * slack(call));
-                  result |= plus(result, error)
-                                .meet(one_sign ? up_to(kInf) : Range::finite(call.dtype()))
-                                .rounded(call.dtype())
-                                .finite_part();
-                })
+/// `self + value * a * b` or `self + value * a / b`.
+OpSpec fused(std::string_view names, Pointwise function) {
+  function.piles_up = true;
+  function.accuracy = Stepwise;
+  function.absent = {0, 0, 0, 1};
+  return OpSpec(names, [function = std::move(function)](
+                           Call& call) { apply_compound(function, call.in(0).magnitude(), call); })
       .elementwise();
+}
+
+/// The kernel picks one of two formulas by the weight, which treat an infinity differently.
+void interpolate(Call& call) {
+  static const Pointwise kLinear{
+      .value = [](double a, double b, double w) { return (1 - w) * a + w * b; },
+      .accuracy = Stepwise,
+      .piles_up = true};
+  apply_compound(kLinear, call.in(0).magnitude() + call.in(1).magnitude(), call);
+  for (const unsigned i : {0U, 1U, 2U}) {
+    if (!call.in(i).has_inf()) continue;
+    call.hazard({.kind = Hazard::Kind::Inherited,
+                 .operand = i,
+                 .region = call.in(i).non_finite_part(),
+                 .yields = Range::non_finite()});
+  }
+}
+
+/// The power of two is rounded on its own first.
+void load_exponent(Call& call) {
+  const Range& y = call.in(1);
+  const Range powers = Range::between(std::exp2(y.low()), std::exp2(y.high())).widened(slack(call));
+  const Range held = powers.rounded(call.dtype());
+  const Range result = times(call.in(0), roughly(powers.join(held), call));
+  call.give(roughly(result, call));
+  if (held.is_finite() && result.magnitude() < limits(call.dtype()).highest) return;
+  call.hazard(
+      {.kind = Hazard::Kind::Overflow, .operand = 1, .region = y, .yields = Range::non_finite()});
+  gradient_pole(call, 0, call.in(0));
+  gradient_pole(call, 1, y);
+}
+
+void copy_sign(Call& call) {
+  static const Pointwise kSigned{.value = [](double x, double y) { return std::copysign(x, y); },
+                                 .accuracy = Exact,
+                                 .signed_zero = true};
+  apply(kSigned, call);
+  Range& result = call.result().range;
+  if (call.in(1).nan) result |= result.negated();  // A NaN has a sign too.
+}
+
+void round_to_decimals(Call& call) {
+  const double step = std::pow(10, -call.in("decimals").low());
+  const Range near = plus(call.in(0), Range::symmetric(step)).widened(slack(call));
+  call.give(near.join(call.in(0)));
+}
+
+void next_after(Call& call) {
+  const Range step = Range::symmetric(limits(call.dtype()).tiniest);
+  const Range x = call.in(0).has_inf() ? Range::finite(call.dtype()) : call.in(0);
+  const Range near = plus(x.widened(2 * epsilon(call.dtype())), step);
+  const Range specials = call.in(0).join(call.in(1)).non_finite_part();
+  call.give(near.meet(Range::finite(call.dtype())).join(specials));
 }
 
 }  // namespace
 
 OpFamily arithmetic() {
-  const auto first_term = [](const Call& call) { return call.in(0).magnitude(); };
   return {
-      scaled_sum("add", [](double x, double y, double alpha) { return x + alpha * y; }),
-      scaled_sum("sub subtract", [](double x, double y, double alpha) { return x - alpha * y; }),
-      scaled_sum("rsub", [](double x, double y, double alpha) { return y - alpha * x; }),
+      scaled_sum("add", 1, [](double x, double y, double alpha) { return x + alpha * y; }),
+      scaled_sum("sub subtract", 1, [](double x, double y, double alpha) { return x - alpha * y; }),
+      scaled_sum("rsub", 0, [](double x, double y, double alpha) { return y - alpha * x; }),
       pointwise("neg negative", sum([](double x) { return -x; })),
       pointwise("mul multiply", {.value = [](double x, double y) { return x * y; },
                                  .derivatives = {[](double, double y) { return capped(y); },
@@ -201,45 +272,26 @@ OpFamily arithmetic() {
                                .signed_zero = true})
           .risky(),
       OpSpec("pow float_power", power).elementwise().risky(),
-      pointwise("ldexp", {.value = [](double x, double y) { return x * std::exp2(y); },
-                          .derivatives = {[](double, double y) { return std::exp2(y); },
-                                          [](double x, double y) { return x * std::exp2(y); }},
-                          .blame = 1})
-          .risky(),
-      compound("addcmul",
-               {.value = [](double x, double a, double b, double c) { return x + c * a * b; },
-                .piles_up = true,
-                .absent = {0, 0, 0, 1}},
-               first_term),
-      compound(
+      OpSpec("ldexp", load_exponent).risky(),
+      fused("addcmul",
+            {.value = [](double x, double a, double b, double c) { return x + c * a * b; }}),
+      fused(
           "addcdiv",
           {.value = [](double x, double a, double b, double c) { return x + c * a / b; },
            .derivatives = {[](double) { return 1; }, [](double, double, double b) { return 1 / b; },
-                           [](double, double a, double b) { return capped(a) / b / b; }},
-           .piles_up = true,
+                           [](double, double a, double b) {
+                             return capped(a) / b / b + 0 * (1 / b);
+                           }},
            .pole = [](double, double a, double b) { return capped(a) / b; },
            .signed_zero = true,
-           .blame = 2,
-           .absent = {0, 0, 0, 1}},
-          first_term)
+           .blame = 2})
           .risky(),
-      compound("lerp",
-               {.value =
-                    [](double a, double b, double w) {
-                      return std::isfinite(a) && std::isfinite(b) && std::isfinite(w)
-                                 ? (1 - w) * a + w * b
-                                 : kNaN;
-                    },
-                .piles_up = true},
-               [](const Call& call) { return call.in(0).magnitude() + call.in(1).magnitude(); }),
+      OpSpec("lerp", interpolate).elementwise(),
+      OpSpec("nextafter", next_after).exact().zero_gradient(),
       pointwise("abs absolute",
                 {.value = [](double x) { return std::abs(x); }, .accuracy = Exact, .linear = true})
           .magnitude(),
-      pointwise(
-          "copysign",
-          {.value = [](double x, double y) { return std::isnan(y) ? kNaN : std::copysign(x, y); },
-           .accuracy = Exact,
-           .signed_zero = true}),
+      OpSpec("copysign", copy_sign).elementwise(),
       pointwise("frac", {.value = [](double x) { return x - x; },
                          .image = {-1, 1},
                          .accuracy = Outline,
@@ -254,14 +306,7 @@ OpFamily arithmetic() {
       rounding("round", [](double x) { return std::nearbyint(x); }),
       rounding("sign sgn", [](double x) { return x > 0 ? 1 : -static_cast<int>(x < 0); }),
       rounding("heaviside", [](double x, double at_zero) { return x == 0 ? at_zero : x > 0; }),
-      OpSpec("round.decimals",
-             [](Call& call) {
-               const double step = std::pow(10, -call.in("decimals").low());
-               const Range near = plus(call.in(0), Range::symmetric(step)).widened(slack(call));
-               call.give(near.join(call.in(0)));
-             })
-          .elementwise()
-          .zero_gradient(),
+      OpSpec("round.decimals", round_to_decimals).elementwise().zero_gradient(),
   };
 }
 

@@ -55,7 +55,15 @@ Range accumulate(const Range& terms, double fewest, double count, double divisor
 
 Range plus(const Range& a, const Range& b) { return at_corners(a, b, std::plus()); }
 Range minus(const Range& a, const Range& b) { return at_corners(a, b, std::minus()); }
-Range times(const Range& a, const Range& b) { return at_corners(a, b, std::multiplies()); }
+Range times(const Range& a, const Range& b) {
+  Range product = at_corners(a, b, std::multiplies());
+  // A bound that was clipped stands for anything beyond it, so a small factor does not shrink it.
+  if (std::max(a.magnitude(), b.magnitude()) < DBL_MAX) return product;
+  return product.join(at_corners(a, b, [](double x, double y) {
+    const bool clips = std::max(std::abs(x), std::abs(y)) == DBL_MAX && x * y != 0;
+    return clips ? std::copysign(DBL_MAX, x * y) : x * y;
+  }));
+}
 Range times(const Range& a, double factor) { return times(a, Range::point(clipped(factor))); }
 Range squared(const Range& a) { return times(a.absolute(), a.absolute()); }
 Range up_to(double high) { return Range::between(0, clipped(high)); }
@@ -67,6 +75,14 @@ Range with_zero(Range a) {
 
 double slack(const Call& call) {
   return 16 * epsilon(arithmetic_dtype(call.dtype())) + 2 * epsilon(call.dtype());
+}
+
+Range roughly(const Range& values, const Call& call) {
+  const Range wide = values.widened(slack(call));
+  const double grain = 16 * limits(call.dtype()).tiniest;
+  if (is_integral(call.dtype()) || wide.without_zero().least_magnitude() > grain) return wide;
+  return wide.join(
+      Range::between(wide.low() < 0 ? -2 * grain : 0, wide.high() > 0 ? 2 * grain : 0));
 }
 
 double most(int64_t size) { return size < 0 ? 0x1p31 : static_cast<double>(size); }
@@ -93,6 +109,17 @@ Range dot(const Range& a, const Range& b, int64_t count, const Call& call) {
   // Each product is rounded before it is added, and may underflow.
   products.zero |= products.least_magnitude() < limits(call.dtype()).tiniest;
   return sum_of(products, count, call);
+}
+
+void hold(Call& call, const Range& intermediate) {
+  const DType dtype = call.dtype();
+  if (call.saturates() || is_integral(dtype) || intermediate.magnitude() <= limits(dtype).highest)
+    return;
+  call.hazard({.kind = Hazard::Kind::Overflow, .yields = Range::non_finite()});
+}
+
+void any_finite(Call& call) {
+  for (size_t i = 0; i < call.result_count(); ++i) call.give(Range::finite(call.dtype(i)), i);
 }
 
 void refuse_empty_mean(Call& call, int64_t count) {

@@ -18,6 +18,9 @@ Range up_to(double high);
 /// The relative error of a few roundings in the result's dtype.
 double slack(const Call& call);
 
+/// Allows for a few roundings, among the denormals too.
+Range roughly(const Range& values, const Call& call);
+
 /// The most elements that a size can stand for.
 double most(int64_t size);
 inline bool may_be_empty(int64_t size) { return size == 0 || size == kDataDependentSize; }
@@ -31,6 +34,13 @@ Range partial_sum_of(const Range& terms, int64_t count, const Call& call);
 
 /// `count` products of an element of `a` and one of `b`, added up.
 Range dot(const Range& a, const Range& b, int64_t count, const Call& call);
+
+/// For values that the kernel holds in the result's dtype on its way: if they can overflow, the
+/// result can be anything. Only float16 is affected, as the wider dtypes saturate.
+void hold(Call& call, const Range& intermediate);
+
+/// States each result as any finite value of its dtype.
+void any_finite(Call& call);
 
 /// States a NaN for an average over `count` elements if there may be none.
 void refuse_empty_mean(Call& call, int64_t count);

@@ -2,20 +2,41 @@
 
 #include <cmath>
 
+#include "ir/ops/bounds.h"
 #include "ir/ops/families.h"
 #include "ir/ops/pointwise.h"
 
 namespace torchvet::ops {
 namespace {
 
-OpSpec logarithm(std::string_view names, Formula value) {
+OpSpec logarithm(
+    std::string_view names, Formula value, Formula slope = [](double x) { return 1 / x; }) {
   // Below 0 the result is NaN, yet the derivative is a number.
-  return pointwise(names, {.value = value, .derivatives = {[](double x) { return 1 / x; }}})
-      .risky();
+  return pointwise(names, {.value = value, .derivatives = {slope}}).risky();
 }
 
 OpSpec exponential(std::string_view names, Formula value, Interval image = {-kInf, kInf}) {
   return pointwise(names, {.value = value, .derivatives = {value}, .image = image}).risky();
+}
+
+/// Vector kernels take exp(|x|) before they halve it, and so overflow a little early.
+OpSpec hyperbolic(std::string_view names, Formula value) {
+  const Pointwise function{.value = value, .derivatives = {[](double x) { return std::cosh(x); }}};
+  return OpSpec(
+             names,
+             [function](Call& call) {
+               apply(function, call);
+               const double edge = std::log(limits(arithmetic_dtype(call.dtype())).highest) - 0.01;
+               const Range far = Range::between(edge, kInf).finite_part();
+               for (const Range& side : {call.in(0).meet(far), call.in(0).meet(far.negated())}) {
+                 if (side.empty()) continue;
+                 const Range overflow = Range::point(function.value({side.low() * kInf}));
+                 call.hazard({.kind = Hazard::Kind::Overflow, .region = side, .yields = overflow});
+                 gradient_pole(call, 0, side);
+               }
+             })
+      .elementwise()
+      .risky();
 }
 
 OpSpec wave(std::string_view names, Formula value) {
@@ -62,24 +83,17 @@ OpFamily elementary_functions() {
           .risky(),
       pointwise("rsqrt", {.value = [](double x) { return 1 / std::sqrt(x); },
                           .derivatives = {[](double x) { return std::pow(1 / std::sqrt(x), 3); }},
+                          .accuracy = Accuracy::Stepwise,
                           .signed_zero = true})
           .risky(),
       exponential("exp", [](double x) { return std::exp(x); }),
       exponential("exp2 special_exp2", [](double x) { return std::exp2(x); }),
       exponential("expm1 special_expm1", [](double x) { return std::expm1(x); }, {-1, kInf}),
-      // Vector kernels take exp(|x|) before they halve it.
-      pointwise("sinh",
-                {.value = [](double x) { return std::copysign(std::expm1(std::abs(x)), x); },
-                 .derivatives = {[](double x) { return std::exp(std::abs(x)); }},
-                 .accuracy = Accuracy::Outline})
-          .risky(),
-      pointwise("cosh", {.value = [](double x) { return std::exp(std::abs(x)); },
-                         .derivatives = {[](double x) { return std::exp(std::abs(x)); }},
-                         .image = {1, kInf},
-                         .accuracy = Accuracy::Outline})
-          .risky(),
+      hyperbolic("sinh", [](double x) { return std::sinh(x); }),
+      hyperbolic("cosh", [](double x) { return std::cosh(x); }),
       logarithm("log", [](double x) { return std::log(x); }),
-      logarithm("log2", [](double x) { return std::log2(x); }),
+      logarithm(
+          "log2", [](double x) { return std::log2(x); }, [](double x) { return M_LOG2E / x; }),
       logarithm("log10", [](double x) { return std::log10(x); }),
       pointwise("log1p special_log1p", {.value = [](double x) { return std::log1p(x); },
                                         .derivatives = {[](double x) { return 1 / (1 + x); }},
@@ -104,7 +118,8 @@ OpFamily elementary_functions() {
                                  [](double y, double x) { return atan2_slope(y, x); }},
                  .signed_zero = true})
           .risky(),
-      pointwise("angle", {.value = [](double x) { return x < 0 ? M_PI : x - x; }, .linear = true}),
+      pointwise("angle",
+                {.value = [](double x) { return x < 0 ? M_PI : kUnlessNaN(x); }, .linear = true}),
       pointwise("hypot", {.value = [](double x, double y) { return std::hypot(x, y); },
                           .derivatives = {[](double x, double y) { return x / std::hypot(x, y); },
                                           [](double x, double y) { return y / std::hypot(x, y); }},

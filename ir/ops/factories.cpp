@@ -33,6 +33,13 @@ void logspace(Call& call) {
   call.give(base > 0 ? powers : Range::anything(call.dtype()));
 }
 
+void hamming(Call& call) {
+  const Range wave = times(call.in_or("beta", 0.46), Range::symmetric(1));
+  const Range window = plus(call.in_or("alpha", 0.54), wave);
+  const Range error = Range::symmetric(window.magnitude() * slack(call));
+  call.give(plus(window, error).join(Range::point(1)));  // A window of one element is 1.
+}
+
 void identity(Call& call) {
   Abstract& result = call.give(Range::finite(DType::Bool));
   if (!call.has("m") || call.operand("m") == call.operand("n")) {
@@ -61,11 +68,12 @@ OpFamily factories() {
       OpSpec("scalar_tensor tensor as_tensor prim::NumToTensor", filled_with(0)).movement(),
       OpSpec("empty empty_strided empty_permuted", uninitialised).random(),
       OpSpec("empty_like new_empty new_empty_strided", uninitialised).shape_only({0}).random(),
-      OpSpec("arange linspace", spaced),
+      OpSpec("arange range linspace", spaced),
       OpSpec("logspace", logspace),
       OpSpec("eye", identity),
       OpSpec("one_hot", one_hot).no_gradient(),
-      OpSpec("hann_window hamming_window bartlett_window blackman_window kaiser_window",
+      OpSpec("hamming_window", hamming),
+      OpSpec("hann_window bartlett_window blackman_window kaiser_window",
              [](Call& call) { call.give(Range::between(-1e-2, 1.01)); }),
       OpSpec("fft_fftfreq fft_rfftfreq",
              [](Call& call) {
@@ -74,6 +82,12 @@ OpFamily factories() {
       OpSpec("tril_indices triu_indices",
              [](Call& call) { call.give(up_to(call.in(0).join(call.in(1)).high())); }),
       OpSpec("argmax argmin argsort nonzero nonzero_numpy argwhere", position)
+          .exact()
+          .no_gradient(),
+      OpSpec("nonzero_static",
+             [](Call& call) {
+               call.give(up_to(most(call.type(0).count())).join(call.in("fill_value")));
+             })
           .exact()
           .no_gradient(),
       OpSpec("searchsorted bucketize count_nonzero",

@@ -8,10 +8,6 @@
 namespace torchvet::ops {
 namespace {
 
-void any_finite(Call& call) {
-  for (size_t i = 0; i < call.result_count(); ++i) call.give(Range::finite(call.dtype(i)), i);
-}
-
 /// Whether the smallest eigenvalue stays above what rounding can take from it.
 bool is_definite(const Call& call, Arg matrix) {
   const Abstract& a = call.abstract(matrix);
@@ -81,9 +77,19 @@ OpSpec spectral(std::string_view names, size_t values, std::string_view cause) {
       .risky();
 }
 
-void matrix_norm(Call& call) {
-  call.give(up_to(call.in(0).magnitude() * most(call.type(0).count()) * 1.01 +
-                  most(call.type(0).count())));
+/// No element is larger than the exponential of the largest sum of a row.
+void matrix_exponential(Call& call) {
+  const Range& a = call.in(0);
+  if (arithmetic_dtype(call.dtype()) != call.dtype()) {
+    any_finite(call);
+    return fails_everywhere(call, 0, "get 16-bit floats, which it is not made for,",
+                            Range::non_finite());
+  }
+  const double largest = 2 * std::exp(a.magnitude() * most(call.type(0).size(-1)));
+  call.give(Range::symmetric(largest).finite_part());
+  if (largest < limits(call.dtype()).highest) return;
+  call.hazard({.kind = Hazard::Kind::Overflow, .region = a, .yields = Range::non_finite()});
+  gradient_pole(call, 0, a);
 }
 
 }  // namespace
@@ -105,8 +111,9 @@ OpFamily linear_algebra() {
                gradient_pole(call, 0, call.in(0), "get a matrix without full rank");
              })
           .risky(),
-      OpSpec("det linalg_det _linalg_det linalg_multi_dot", any_finite),
-      OpSpec("linalg_norm linalg_matrix_norm nuclear_norm", matrix_norm).magnitude(),
+      OpSpec("det linalg_det _linalg_det", any_finite),
+      OpSpec("linalg_matrix_exp", matrix_exponential).risky(),
+
       OpSpec("linalg_matrix_rank",
              [](Call& call) { call.give(up_to(most(call.type(0).size(-1)))); })
           .no_gradient(),

@@ -22,10 +22,18 @@ OpSpec predicate(std::string_view names, Formula value) {
       .no_gradient();
 }
 
+bool is_number(const Call& call, Arg arg) {
+  return call.operand(arg).number() || call.type(arg).is_numeric();
+}
+
 /// Equality is not monotone, so corners say nothing about it.
 OpSpec equality(std::string_view names, bool if_equal) {
   return OpSpec(names,
                 [if_equal](Call& call) {
+                  if (!is_number(call, 0) || !is_number(call, 1)) {  // Strings, devices, lists.
+                    call.give(either_truth());
+                    return;
+                  }
                   const auto seen_by = [&](int own, int other) {
                     const DType dtype = call.type(other).dtype;
                     return is_integral(dtype) ? call.in(own)

@@ -19,6 +19,7 @@ bool reduces_by(const Call& call, double how) {
 void give_reduced(Call& call, const Range& terms, int64_t count) {
   const Range wide = with_zero(terms).hull().widened(slack(call));
   Range result = wide;
+  hold(call, wide);
   if (reduces_by(call, kSum)) result |= sum_of(wide, count, call);
   if (reduces_by(call, kMean)) {
     result |= mean_of(wide, count, call);
@@ -43,7 +44,8 @@ void hinge(Call& call) {
   double reach = 1;
   for (unsigned i = 0; i < call.node().arguments.size(); ++i) reach += call.in(i).magnitude();
   const double classes = std::max(most(call.type(0).count()), 1.0);
-  give_reduced(call, up_to(4 * reach * reach * reach * classes));
+  const Range terms = up_to(4 * reach * reach * reach * classes);
+  give_reduced(call, call.in("weight").low() < 0 ? terms.join(terms.negated()) : terms);
 }
 
 /// `losses` bounds minus the log-probability of a class.
@@ -60,7 +62,13 @@ void give_class_loss(Call& call, const Range& losses) {
   const bool divides = by_index && reduces_by(call, kMean);
   if (divides && call.has("weight") && (smooths || weights.low() < 0))
     terms = Range::finite(call.dtype());
+  // Among the denormals, rounding can double a weighted term.
+  if (divides && weights.without_zero().least_magnitude() < std::sqrt(limits(call.dtype()).tiniest))
+    terms |= times(terms, 2);
   give_reduced(call, terms, call.type(1).count());
+  if (reduces_by(call, kMean)) {  // Both sums are made before they are divided.
+    hold(call, sum_of(terms.join(weights), call.type(1).count(), call));
+  }
 
   const Range ignored = call.in(1).meet(call.in_or("ignore_index", -100));
   if (divides && (!ignored.empty() || weights.hull().zero)) {
@@ -80,7 +88,7 @@ void give_class_loss(Call& call, const Range& losses) {
 
   Range specials = call.in(0).join(call.in(1)).join(weights).non_finite_part();
   if (specials.empty()) return;
-  call.result().range.nan |= specials.nan;
+  for (size_t i = 0; i < call.result_count(); ++i) call.result(i).range.nan |= specials.nan;
   // A valid label never names a class that a mask has ruled out.
   const bool only_masked = by_index && !smooths && !specials.plus_inf;
   const auto excuse = only_masked ? Hazard::Excuse::Always : Hazard::Excuse::None;
@@ -116,6 +124,7 @@ void binary_cross_entropy_with_logits(Call& call) {
   const bool proper = Range::between(0, 1).includes(target) && boost.low() >= 0;
   Range terms = up_to(reach);
   terms |= proper ? up_to(reach * slack(call)).negated() : terms.negated();
+  hold(call, terms);
   give_reduced(call, times(terms, call.in_or("weight", 1)));
 }
 
@@ -124,7 +133,9 @@ void kl_divergence(Call& call) {
   if (call.may_be_on("log_target")) {
     const Range terms = times(up_to(std::exp(target.high())), gap(call).negated());
     give_reduced(call, terms);
-    const double largest = std::log(limits(call.dtype()).highest);
+    hold(call, gap(call));
+    // The exponential is multiplied by the gap, so leave room for that.
+    const double largest = std::log(limits(call.dtype()).highest) / (call.saturates() ? 2 : 1);
     if (target.high() < largest) return;
     call.hazard({.kind = Hazard::Kind::Overflow,
                  .operand = 1,
@@ -143,8 +154,17 @@ void kl_divergence(Call& call) {
 
 void poisson(Call& call) {
   const Range& x = call.in(0);
-  give_reduced(call, Range::symmetric(call.saturates() ? limits(call.dtype()).highest : 1e9));
+  const Range& target = call.in(1);
   const bool of_logs = call.may_be_on("log_input");
+  const Limits& held = limits(call.dtype());
+  const double rate = of_logs ? std::min(std::exp(x.high()), held.highest) : x.magnitude();
+  const double log_rate = of_logs ? x.magnitude() : -std::log(held.tiniest);
+  double reach = rate + target.magnitude() * log_rate;
+  if (call.may_be_on("full")) {  // Stirling's term is masked after its logarithm is taken.
+    reach += (target.magnitude() + 1) * (std::log1p(target.magnitude()) + 7);
+    gradient_pole(call, 1, target.meet(Range::between(-kInf, 1 / held.highest)));
+  }
+  give_reduced(call, up_to(reach).join(up_to(reach).negated()));
   const Range bad =
       of_logs ? Range::between(std::log(limits(call.dtype()).highest) - 1, kInf)
               : Range::between(-kInf, limits(call.dtype()).tiniest - call.in("eps").low());
@@ -169,14 +189,20 @@ void connectionist(Call& call) {
   const Range letters = call.in("target_lengths");
   const Range cost = Range::symmetric(call.in(0).magnitude() + std::log(most(kUnknownSize)));
   give_reduced(call, times(cost, std::max(frames.high(), 1.0)), call.type(0).size(1));
+  call.give(Range::anything(call.dtype(1)), 1);  // A table for backward, written only in part.
+  // Backward takes exponentials, which are safe for true log-probabilities alone.
+  if (call.in(0).high() * frames.high() > std::log(limits(call.dtype()).highest) / 2) {
+    gradient_pole(call, 0, call.in(0), "get scores that are not log-probabilities");
+  }
   // Equal neighbours need a blank between them.
-  if (call.may_be_off("zero_infinity") && frames.low() < 2 * letters.high() - 1) {
+  const bool keeps_inf = call.may_be_off("zero_infinity") || call.node().is_any_of("_ctc_loss");
+  if (keeps_inf && frames.low() < 2 * letters.high() - 1) {
     const std::string_view cause = "get a target that does not fit into its frames";
     call.hazard({.kind = Hazard::Kind::Undefined,
                  .operand = 1,
                  .yields = Range::point(kInf),
                  .cause = cause});
-    gradient_pole(call, 0, call.in(0), cause);
+    if (call.may_be_off("zero_infinity")) gradient_pole(call, 0, call.in(0), cause);
   }
 }
 
@@ -199,7 +225,8 @@ OpFamily losses() {
       OpSpec("kl_div", kl_divergence).risky(),
       OpSpec("poisson_nll_loss", poisson).risky(),
       OpSpec("soft_margin_loss", soft_margin).risky(),
-      OpSpec("margin_ranking_loss multilabel_margin_loss triplet_margin_loss", hinge),
+      OpSpec("margin_ranking_loss multi_margin_loss multilabel_margin_loss triplet_margin_loss",
+             hinge),
       OpSpec("ctc_loss _ctc_loss", connectionist)
           .risky()
           .on_host({"targets", "input_lengths", "target_lengths"}),

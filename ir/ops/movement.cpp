@@ -14,9 +14,11 @@ Transfer converted(int source) {
   return [source](Call& call) {
     const Abstract& x = call.abstract(source);
     const DType dtype = call.dtype();
-    Abstract& result = call.give(x.range);
+    Abstract& result = call.give(is_complex(dtype) ? with_zero(x.range) : x.range);
+    const bool broadcasts = source != 0 && call.type(source).shape != call.type(0).shape;
     for (const Row& row : x.rows) {
-      const double total = is_integral(dtype) ? kInf : row.total * (1 + epsilon(dtype));
+      const double total =
+          is_integral(dtype) || broadcasts ? kInf : row.total * (1 + epsilon(dtype));
       result.rows.push_back({row.dims, row.some.rounded(dtype), total});
     }
     if (dtype == call.type(source).dtype) result.eigenvalue_floor = x.eigenvalue_floor;
@@ -116,17 +118,20 @@ OpFamily movement() {
       moves("t t_copy transpose transpose_copy swapaxes swapdims permute permute_copy movedim "
             "moveaxis mT mH numpy_T matrix_H adjoint flip fliplr flipud roll rot90 repeat tile "
             "unfold unfold_copy as_strided as_strided_copy pixel_shuffle pixel_unshuffle "
-            "channel_shuffle native_channel_shuffle real view_as_real view_as_complex"),
+            "channel_shuffle native_channel_shuffle real view_as_real view_as_complex msort"),
       moves("conj _conj conj_physical imag _neg_view",
             [](Call& call) { call.give(call.in(0).join(call.in(0).negated())); }),
       moves("complex", [](Call& call) { call.give(call.in(0).join(call.in(1))); }),
-      moves("split split_copy split_with_sizes split_with_sizes_copy unsafe_split unsafe_chunk "
+      moves("split split_copy split_with_sizes split_with_sizes_copy unsafe_split "
+            "unsafe_split_with_sizes unsafe_chunk "
             "chunk hsplit vsplit dsplit unbind unbind_copy broadcast_tensors meshgrid"),
       moves("tensor_split").on_host({1}),
       moves("cat concat concatenate stack hstack vstack dstack row_stack column_stack "
             "cartesian_prod combinations"),
       moves("gather index_select take take_along_dim masked_select embedding"),
       moves("index _unsafe_index").on_host({1}),
+      moves("_unsafe_masked_index",
+            [](Call& call) { call.give(call.in(0).join(call.in("fill"))); }),
       moves("repeat_interleave",
             [](Call& call) {
               if (call.has(1) && call.operand("repeats") != call.operand(0)) same_values(call);
@@ -143,9 +148,9 @@ OpFamily movement() {
             [](Call& call) { call.give(call.in(0).join(call.in_or("padding_value", 0))); })
           .on_host({"batch_sizes"}),
       moves("_pack_padded_sequence", unique).on_host({"lengths"}),
-      moves("sort msort topk", sorted),
+      moves("sort topk", sorted),
       moves("unique_dim unique_consecutive _unique _unique2", unique).no_gradient(),
-      OpSpec("embedding_bag _embedding_bag", embedding_bag),
+      OpSpec("embedding_bag _embedding_bag _embedding_bag_forward_only", embedding_bag),
       OpSpec("embedding_renorm", [](Call& call) { call.give(with_zero(call.in(0)).hull()); }),
   };
 }

@@ -62,9 +62,11 @@ void standardise(Call& call, int64_t count) {
   // The mean's own rounding error is divided too, by as little as sqrt(eps).
   const double eps = round_to(arithmetic_dtype(call.dtype()), call.in_or("eps", 1e-7).low());
   const double bound = std::sqrt(std::max(most(count), 1.0));
-  const double noise = eps > 0 ? call.in(0).magnitude() * slack(call) / std::sqrt(eps) : bound;
-  give_affine(call, Range::symmetric(bound * 1.01 + std::min(noise, bound)));
-  if (eps > 0) return;
+  if (eps > 0) {
+    const double noise = call.in(0).magnitude() * slack(call) / std::sqrt(eps);
+    return give_affine(call, Range::symmetric(bound * 1.01 + std::min(noise, bound)));
+  }
+  call.give(Range::finite(call.dtype()));
   const std::string_view cause = "divide by a spread of 0, since its eps is not positive,";
   call.hazard({.kind = Hazard::Kind::Undefined, .yields = Range::non_finite(), .cause = cause});
   call.inherit_in_backward();
@@ -112,22 +114,32 @@ void batch_norm(Call& call) {
     with_running_statistics(call);
   }
   call.result().range |= result;
-  // The functional forms return the new running mean and variance last.
-  if (call.result_count() >= 5) {
-    call.give(Range::finite(call.dtype(4)).absolute(), call.result_count() - 1);
-  }
+  if (call.result_count() < 5) return;
+  // The functional form returns the new running mean and variance last.
+  const Range& x = call.in(0);
+  const Range& momentum = call.in("momentum");
+  const auto blended = [&](const Range& running, const Range& measured) {
+    const Range kept = times(running, minus(Range::point(1), momentum));
+    return roughly(with_zero(plus(kept, times(measured, momentum))).join(running).hull(), call);
+  };
+  const double width = x.high() - x.low() + x.magnitude() * slack(call);
+  call.give(blended(call.in("running_mean"), x.hull()), 3);
+  call.give(blended(call.in("running_var"), up_to(width * width)), 4);
 }
 
 void weight_norm(Call& call) {
   const Range& direction = call.in(0);
   call.give(Range::symmetric(call.in(1).magnitude()).widened(slack(call) + 1e-3));
   if (direction.least_magnitude() > 1e-18) return;
-  const Hazard zero_vector{
+  Hazard zero_vector{
       .region = direction.meet(Range::symmetric(1e-18)),
       .yields = Range::non_finite(),
       .cause = "get a weight vector that is all zero",
       .excuse = direction.is_point() ? Hazard::Excuse::None : Hazard::Excuse::Always};
   call.hazard(zero_vector);
+  call.gradient_hazard(zero_vector);
+  zero_vector.operand = 1;
+  zero_vector.region = call.in(1);
   call.gradient_hazard(zero_vector);
 }
 

@@ -12,25 +12,37 @@ using Pieces = llvm::SmallVector<Interval, 6>;
 using Box = std::array<Interval, Formula::kMostInputs>;
 
 constexpr double kRoundingsOfError = 16;
+constexpr double kRoundedSteps = 2;
 
 Range range_of(Interval piece) {
   return std::isnan(piece.low) ? Range::point(kNaN) : Range::between(piece.low, piece.high);
 }
 
+/// The float dtype that holds both. An integer one gives way.
+DType promoted(DType a, DType b) {
+  if (is_integral(a) || a == b) return b;
+  return a == DType::Float64 || b == DType::Float64 ? DType::Float64 : DType::Float32;
+}
+
 /// The dtype that the operands are converted to. For a comparison it is not the result's.
 DType working_dtype(const Call& call, unsigned arity) {
   if (!is_integral(call.dtype())) return call.dtype();
-  DType found = DType::Int64;
+  // Tensors with dimensions decide, else those without, else Python's numbers.
+  std::array<DType, 3> by_rank{DType::Int64, DType::Int64, DType::Int64};
+  bool has_tensor = false;
   for (unsigned i = 0; i < arity; ++i) {
     const Type& type = call.type(i);
-    if (type.is_numeric() && !is_integral(type.dtype)) {
-      if (!type.has_no_dimensions()) return type.dtype;
-      if (is_integral(found)) found = type.dtype;
-    } else if (call.operand(i).as<double>() != nullptr && is_integral(found)) {
-      found = DType::Float32;
+    has_tensor |= type.is_tensor();
+    if (type.is_tensor() && !is_integral(type.dtype)) {
+      DType& found = by_rank[type.has_no_dimensions() ? 1 : 0];
+      found = promoted(found, type.dtype);
+    } else if (call.operand(i).as<double>() != nullptr || type.dtype == DType::Float64) {
+      by_rank[2] = DType::Float32;
     }
   }
-  return found;
+  if (!has_tensor && !is_integral(by_rank[2])) return DType::Float64;
+  const auto* found = llvm::find_if_not(by_rank, is_integral);
+  return found == by_rank.end() ? DType::Int64 : *found;
 }
 
 void split(Pieces& pieces, double at, DType dtype) {
@@ -75,16 +87,23 @@ class Evaluation {
     Range range = call_.in_or(input, function_.absent[input]);
     if (!is_integral(dtype_) && call_.type(input).dtype != dtype_) {
       // A kernel for 16-bit floats may keep a Python number in float32, or may not.
-      const Range converted = range.rounded(dtype_);
-      const Range wide = range.rounded(arithmetic_dtype(dtype_));
-      range = wide.join(converted).finite_part().join(range.non_finite_part());
-      if (!range.has_finite()) range = wide;
+      const Range given = range;
+      const Range converted = given.rounded(dtype_);
+      const Range wide = given.rounded(arithmetic_dtype(dtype_));
+      range = wide.join(converted);
+      if (!is_integral(call_.dtype()) && range.has_finite())
+        range = range.finite_part().join(given.non_finite_part());
+      // An in-place operator calculates in the wider of its operands' dtypes.
+      if (call_.node().op.ends_with('_') && call_.type(input).is_tensor()) range |= given;
     }
     Pieces pieces = range.pieces();
     if (function_.signed_zero && range.zero) pieces.push_back({-0.0, -0.0});
     if (input == 0) {
       for (const double at : function_.breaks) split(pieces, at, dtype_);
       for (const double at : {function_.tame.low, function_.tame.high}) split(pieces, at, dtype_);
+    }
+    if (input == (same_operands_ ? 0 : 1)) {
+      for (const double at : function_.second_breaks) split(pieces, at, dtype_);
     }
     return pieces;
   }
@@ -105,9 +124,11 @@ class Evaluation {
 
   template <typename Scalar>
   Spread at_corners(const Box& box, const Scalar& scalar) const {
+    // Plain arithmetic is monotone along the diagonal too, which `xlogy(x, x)` is not.
+    const bool diagonal = same_operands_ && function_.accuracy == Accuracy::Exact;
     unsigned varying = 0;
     for (unsigned i = 0; i < arity_; ++i) {
-      if (box[i].low < box[i].high && !(i == 1 && same_operands_)) varying |= 1U << i;
+      if (box[i].low < box[i].high && !(i == 1 && diagonal)) varying |= 1U << i;
     }
     Spread spread;
     for (unsigned corner = varying;; corner = (corner - 1) & varying) {
@@ -115,7 +136,7 @@ class Evaluation {
       for (unsigned i = 0; i < arity_; ++i) {
         inputs[i] = (corner >> i & 1) != 0 ? box[i].high : box[i].low;
       }
-      if (same_operands_) inputs[1] = inputs[0];
+      if (diagonal) inputs[1] = inputs[0];
       const double y = scalar(inputs);
       spread.nan |= std::isnan(y);
       if (!std::isnan(y)) spread.span = spread.span.join({y, y});
@@ -144,25 +165,32 @@ class Evaluation {
       return Range::between(span.low, span.high);
     }
     const Interval held = function_.image.meet({-largest_, largest_});
-    const Range specials = Range::between(span.low, span.high).non_finite_part();
-    if (function_.accuracy == Accuracy::Outline) {
-      const bool only_infinite = span.low == span.high && std::isinf(span.low);
-      return only_infinite ? specials : specials.join(Range::between(held.low, held.high));
-    }
+    Range specials = Range::between(span.low, span.high).non_finite_part();
+    if (function_.accuracy == Accuracy::Outline) return specials;
     const DType arithmetic = arithmetic_dtype(dtype_);
-    const double error = epsilon(arithmetic);
-    const double flushed = limits(arithmetic).tiniest / error;
+    const bool stepwise = function_.accuracy == Accuracy::Stepwise;
+    const double unit = epsilon(stepwise ? dtype_ : arithmetic);
+    const double error =
+        kRoundingsOfError * epsilon(arithmetic) + (stepwise ? kRoundedSteps * unit : 0);
+    const double flushed = limits(arithmetic).tiniest / epsilon(arithmetic);
     const auto raised = [&](double y) {
       if (std::isinf(y)) return y;
-      double above = y + std::abs(y) * kRoundingsOfError * error;
+      double above = y + std::abs(y) * error;
       if (y < 0 && y > -flushed) above = 0;
+      if (y > 0 && y < flushed) above += 2 * limits(arithmetic).tiniest;
       for (const double anchor : {1.0, -1.0}) {
         if (y <= anchor) above = std::min(above, anchor);
       }
-      return std::min(above + function_.absolute_error * error, DBL_MAX);
+      return std::min(above + function_.absolute_error * unit, DBL_MAX);
     };
-    const Interval wide = Interval{-raised(-span.low), raised(span.high)}.meet(held);
-    return specials.join(Range::between(wide.low, wide.high));
+    const Interval wide{-raised(-span.low), raised(span.high)};
+    if (!call_.saturates()) {  // A result at the edge of overflow may fall on either side.
+      const Interval reached = wide.meet(function_.image);
+      specials |= Range::between(reached.low, reached.high).rounded(dtype_).non_finite_part();
+    }
+    if (span.low == span.high && std::isinf(span.low)) return specials;
+    return specials.join(Range::between(std::clamp(wide.low, held.low, held.high),
+                                        std::clamp(wide.high, held.low, held.high)));
   }
 
   void evaluate(const Box& box) {
@@ -181,6 +209,10 @@ class Evaluation {
     } else {
       const Spread spread = at_corners(box, [&](const auto& v) { return value_at(v, finite); });
       if (!spread.span.empty()) values = with_error(spread.span);
+      if (function_.accuracy == Accuracy::Outline && !gets_nan) {
+        const Interval held = function_.image.meet({-largest_, largest_});
+        values |= Range::between(held.low, held.high);
+      }
       values.nan = spread.nan;
     }
 
@@ -201,8 +233,9 @@ class Evaluation {
 
   void report(const Box& box, const Range& failure) {
     const Interval blamed = box[function_.blame];
-    const bool pole = blamed.low == blamed.high &&
-                      (blamed.low == 0 || llvm::is_contained(function_.breaks, blamed.low));
+    const auto& breaks = function_.blame == 1 ? function_.second_breaks : function_.breaks;
+    const bool pole =
+        blamed.low == blamed.high && (blamed.low == 0 || llvm::is_contained(breaks, blamed.low));
     call_.hazard({.kind = failure.nan || pole ? Hazard::Kind::Domain : Hazard::Kind::Overflow,
                   .operand = function_.blame,
                   .region = range_of(blamed),
@@ -215,7 +248,12 @@ class Evaluation {
       bool fails = !finite;
       if (i < function_.derivatives.size()) {
         const Spread slope = at_corners(box, function_.derivatives[i]);
-        fails = slope.nan || overflows(slope.span.low) || overflows(slope.span.high);
+        const double steepest = std::max(-slope.span.low, slope.span.high);
+        // The gradient ends up in the operand's own dtype, which may be the narrower one.
+        const DType own = call_.type(i).dtype == DType::Unknown ? dtype_ : call_.type(i).dtype;
+        const double room = std::min(largest_, limits(own).highest);
+        const double error = function_.accuracy == Accuracy::Exact ? 0 : 4 * epsilon(dtype_);
+        fails = slope.nan || steepest * (1 + error) > room;
       }
       if (!fails && !among_poles) continue;
       call_.gradient_hazard({.kind = finite ? Hazard::Kind::Domain : Hazard::Kind::Inherited,

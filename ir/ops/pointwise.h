@@ -45,6 +45,7 @@ class Formula {
 enum class Accuracy : uint8_t {
   Approximate,  ///< Within a few roundings.
   Exact,        ///< Correctly rounded.
+  Stepwise,     ///< As `Approximate`, but 16-bit kernels also round between their steps.
   Outline,      ///< The formula only says where the result is not finite; `image` bounds the rest.
 };
 
@@ -59,7 +60,8 @@ struct Pointwise {
   std::vector<Formula> derivatives;
   /// Points of the first input where a formula turns, has a pole or leaves its domain.
   std::vector<double> breaks;
-  Interval image{-kInf, kInf};  ///< No finite result lies outside.
+  std::vector<double> second_breaks;  ///< The same for the second input.
+  Interval image{-kInf, kInf};        ///< No finite result lies outside.
   Accuracy accuracy = Accuracy::Approximate;
   double absolute_error = 0;  ///< In units of the dtype's epsilon, where a kernel cancels.
   /// Outside this part of the first input the function oscillates, and gives anything in `wild`.

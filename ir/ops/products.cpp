@@ -43,23 +43,29 @@ void convolution(Call& call) {
   const int64_t kernels = weight.size(transposed ? 1 : 0);
   const int64_t terms = weight.count() > 0 && kernels > 0 ? weight.count() / kernels : kUnknownSize;
   // Padding and strides leave out some terms.
-  give_with_bias(call, dot(with_zero(operand(call, 0)), operand(call, 1), terms, call), call.in(2));
+  const Range sums = dot(with_zero(operand(call, 0)), operand(call, 1), terms, call);
+  give_with_bias(call, sums, call.in(2));
+  if (transposed) hold(call, sums);  // It adds up overlapping patches.
 }
 
-void einsum(Call& call) {
-  const auto* operands = call.operand(1).as<Operand::List>();
-  const Range factor = call.in(1).hull();
-  if (operands == nullptr) return;
-  Range product = Range::point(1);
-  int64_t terms = 1;
-  for (const Operand& one : *operands) {
-    product = times(product, factor);
-    terms =
-        multiply_sizes(terms, one.value() == nullptr ? kUnknownSize : one.value()->type.count());
-  }
-  const int64_t results = call.node().results[0]->type.count();
-  if (terms > 0 && results > 0) terms = std::max<int64_t>(terms / results, 1) + 1;
-  call.give(dot(with_zero(product), Range::point(1), terms, call));
+/// Bounds a chain of products over a list of tensors, which the kernel takes pair by pair.
+Transfer chained(Arg list) {
+  return [list](Call& call) {
+    const auto* factors = call.operand(list).as<Operand::List>();
+    if (factors == nullptr) return;
+    Range product = Range::point(1);
+    int64_t terms = 1;
+    for (const Operand& factor : *factors) {
+      product = times(product, call.in(list).hull());
+      terms = multiply_sizes(
+          terms, factor.value() == nullptr ? kUnknownSize : factor.value()->type.count());
+    }
+    const int64_t results = call.node().results[0]->type.count();
+    if (terms > 0 && results > 0) terms = std::max<int64_t>(terms / results, 1) + 1;
+    const Range sums = dot(with_zero(product), Range::point(1), terms, call);
+    call.give(sums);
+    hold(call, sums);
+  };
 }
 
 }  // namespace
@@ -68,6 +74,7 @@ OpFamily products() {
   const auto contraction = [](Call& call) {
     const int64_t terms = std::max(call.type(0).count(), call.type(1).count());
     call.give(dot(with_zero(call.in(0)), call.in(1), terms, call));
+    hold(call, times(call.in(0), call.in(1)));  // Some multiply first and add afterwards.
   };
   return {
       OpSpec("linear", linear).layer(),
@@ -88,15 +95,21 @@ OpFamily products() {
              [](Call& call) {
                const Range products = dot(call.in(0), call.in(1), 1, call);
                call.give(minus(products, products));
+               hold(call, products);
              }),
-      OpSpec("bilinear",
-             [](Call& call) {
-               const Range pairs = times(call.in(0), call.in(1));
-               const int64_t terms = count_along(Dims{3}, call.type(2));
-               give_with_bias(call, dot(pairs, call.in(2), terms, call), call.in(3));
-             })
+      OpSpec(
+          "bilinear",
+          [](Call& call) {
+            const Range pairs = times(call.in(0), call.in(1));
+            const int64_t terms = count_along(Dims{3}, call.type(2));
+            hold(
+                call,
+                dot(call.in(0), call.in(2), terms, call).join(dot(pairs, call.in(2), terms, call)));
+            give_with_bias(call, dot(pairs, call.in(2), terms, call), call.in(3));
+          })
           .layer(),
-      OpSpec("einsum", einsum),
+      OpSpec("einsum", chained(1)),
+      OpSpec("linalg_multi_dot", chained(0)),
       OpSpec("convolution _convolution _convolution_mode conv1d conv2d conv3d conv_transpose1d "
              "conv_transpose2d conv_transpose3d",
              convolution)

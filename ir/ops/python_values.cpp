@@ -11,7 +11,7 @@ void size(Call& call) {
   const Type& type = call.type(0);
   const auto* dim = call.operand(1).as<int64_t>();
   const int64_t known = dim == nullptr ? type.count() : type.size(*dim);
-  const double fewest = known == kDataDependentSize ? 0 : 1;
+  const double fewest = may_be_empty(known) || !type.is_tensor() ? 0 : 1;
   call.give(Range::between(fewest, most(kUnknownSize))).opaque = known != kDataDependentSize;
 }
 
@@ -30,13 +30,19 @@ void elements(Call& call) {
   for (size_t i = 0; i < call.result_count(); ++i) call.result(i).range = all;
 }
 
-void converted(Call& call) { call.give(call.in(0)); }
+void converted(Call& call) {
+  const Range& x = call.in(0);
+  call.give(x);
+  if (call.dtype() == DType::Int64 && !x.is_finite()) {
+    call.hazard({.kind = Hazard::Kind::Inherited, .region = x.non_finite_part()});
+  }
+}
 
 }  // namespace
 
 OpFamily python_values() {
   return {
-      OpSpec("size sym_size numel sym_numel len prim::shape", size).shape_only({0}),
+      OpSpec("size sym_size numel sym_numel len", size).shape_only({0}),
       OpSpec("dim stride sym_stride storage_offset sym_storage_offset element_size is_contiguous "
              "is_floating_point is_complex is_same_size prim::dtype prim::device prim::layout "
              "prim::type prim::is_cuda prim::is_cpu prim::is_meta prim::is_nested prim::is_sparse "
@@ -51,7 +57,8 @@ OpFamily python_values() {
           .movement()
           .no_gradient(),
       OpSpec("ir::list ir::tuple ir::dict ir::unpack ir::cast list append extend reverse values "
-             "keys items dict update add.t add.t_list copy.t",
+             "keys items dict update add.t copy.t prim::max.self_int prim::max.self_float "
+             "prim::min.self_int prim::min.self_float",
              elements)
           .movement(),
       OpSpec("__getitem__ select.t get pop insert _set_item prim::TupleIndex mul.left_t", elements)

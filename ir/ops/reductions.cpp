@@ -11,9 +11,11 @@ namespace {
 
 int64_t reduced_count(const Call& call) { return count_along(call.dims(), call.type(0)); }
 
+bool skips_nan(const Call& call) { return call.node().is_any_of("nansum nanmean"); }
+
 /// Adds the NaN and infinities of the terms to their sum.
 void give_total(Call& call, const Range& total, Range terms) {
-  terms.nan &= !call.node().is_any_of("nansum nanmean");
+  terms.nan &= !skips_nan(call);
   call.give(total.join(terms.non_finite_part()));
   if (terms.plus_inf && terms.minus_inf) {
     call.hazard({.kind = Hazard::Kind::Inherited,
@@ -26,7 +28,7 @@ void give_total(Call& call, const Range& total, Range terms) {
 Range terms_of(const Call& call) {
   const Range& x = call.in(0);
   const Range terms = call.has("dtype") ? x.rounded(call.dtype()) : x;
-  return x.nan && call.node().is_any_of("nansum nanmean") ? with_zero(terms) : terms;
+  return x.nan && skips_nan(call) ? with_zero(terms) : terms;
 }
 
 /// Narrows a sum with what is known of each row, when the sum is divided by `divisor`.
@@ -35,7 +37,10 @@ Range within_rows(const Call& call, const Range& total, double divisor) {
   const double cap = x.total_along(call.dims()) * (1 + slack(call)) / divisor;
   double floor = -cap;
   const Range some = x.some_along(call.dims());
-  if (x.range.low() >= 0 && some.has_finite() && !may_be_empty(reduced_count(call))) {
+  const bool drops_terms = (x.range.nan && skips_nan(call)) ||
+                           (is_integral(call.dtype()) && !is_integral(call.type(0).dtype));
+  if (x.range.low() >= 0 && some.has_finite() && !drops_terms &&
+      !may_be_empty(reduced_count(call))) {
     floor = some.low() / divisor;
   }
   return total.meet(Range::between(floor, cap));
@@ -52,7 +57,9 @@ void mean(Call& call) {
   const Range means = mean_of(terms, count, call);
   give_total(call, count > 0 && !terms.nan ? within_rows(call, means, most(count)) : means, terms);
   refuse_empty_mean(call, count);
-  if (terms.nan && call.node().is_any_of("nanmean")) {
+  if (!skips_nan(call)) return;
+  hold(call, sum_of(terms, count, call));
+  if (terms.nan) {
     call.result().range.nan = true;
     call.inherit_in_backward();
   }
@@ -77,6 +84,9 @@ void product(Call& call) {
   if (x.low() < 0) result |= result.negated();
   if (may_be_empty(count)) result |= Range::point(1);
   call.give(result);
+  hold(call, result);
+  if (!call.saturates() && largest > limits(call.dtype()).highest)
+    gradient_pole(call, 0, call.in(0));
 }
 
 /// The largest of each row is at least as large as any element that each row is known to have.
@@ -116,6 +126,11 @@ void minimum(Call& call) {
 void middle(Call& call) {
   give_picked(call, call.in(0));
   if (!call.has("dim")) refuse_empty_mean(call, reduced_count(call));
+}
+
+void quantile(Call& call) {
+  call.require("q", Range::between(0, 1));
+  call.give(roughly(call.in(0).hull(), call));
 }
 
 Transfer truth(bool of_all) {
@@ -160,7 +175,8 @@ Transfer spread(bool root) {
         call.has("correction") ? call.in("correction").high() : call.in_or("unbiased", 1).high();
     const double n = count < 0 ? std::max(2.0, correction + 1) : most(count);
     const double width = x.high() - x.low() + x.magnitude() * slack(call);
-    const double deviation = width / 2 * std::sqrt(n / std::max(n - correction, DBL_MIN));
+    const double deviation =
+        width / 2 * std::sqrt(n / std::clamp(n - correction, DBL_MIN, std::max(n, 1.0)));
     const bool too_few = count >= 0 && (n <= correction || count == 0);
     call.give(too_few ? Range{}
                       : up_to(root ? deviation : deviation * deviation).widened(slack(call)));
@@ -193,13 +209,16 @@ void give_norm(Call& call, const Range& x, const Range& some, int64_t count, con
   const double largest = x.magnitude() * spread * (1 + error);
   // A power that underflows counts as 0, so a norm is 0 or not far below that root.
   const double tiniest = limits(arithmetic_dtype(call.dtype())).tiniest;
-  const double gap = p > 1 && p < kInf && count != 1 ? std::pow(tiniest, 1 / p) / 2 : 0;
+  const double gap = p > 1 && p < kInf && count > 1 ? std::pow(tiniest, 1 / p) / 2 : 0;
   const double least = p > 0 && !may_be_empty(count) ? some.least_magnitude() * (1 - error) : 0;
   Range result =
       up_to(largest).meet(Range::between(std::max(least > 1e3 * gap ? least : 0, gap), kInf));
   if (least <= 1e3 * gap) result.zero = true;
   call.give(result);
-  if (p < 1 && x.least_magnitude() < 1e-20) gradient_pole(call, 0, x.meet(Range::symmetric(1e-20)));
+  if (p >= 1) return;
+  // Backward takes |x|^(p - 1).
+  const double steep = std::max(1e-20, 4 * std::pow(limits(call.dtype()).highest, 1 / (p - 1)));
+  if (x.least_magnitude() < steep) gradient_pole(call, 0, call.in(0));
 }
 
 Range order_of(const Call& call) {
@@ -214,20 +233,45 @@ void vector_norm(Call& call) {
             order_of(call));
 }
 
+/// None is larger than the sum of the elements' sizes.
+void matrix_norm(Call& call) {
+  call.give(up_to(call.in(0).magnitude() * most(call.type(0).count()) * 1.01));
+}
+
+void vector_or_matrix_norm(Call& call) {
+  const auto& shape = call.type(0).shape;
+  const auto* dims = call.operand("dim").as<Operand::List>();
+  const size_t rank = dims != nullptr ? dims->size() : shape.value_or(Shape{}).size();
+  const bool euclidean = !call.has("ord") || call.text("ord") == "fro";
+  if (euclidean || rank == 1) return vector_norm(call);
+  if (rank == 2 || !call.text("ord").empty()) return matrix_norm(call);
+  vector_norm(call);  // For its hazards, as it may be either.
+  call.give(Range::finite(call.dtype()).absolute());
+}
+
 void distance(Call& call) {
   const Range& other = call.node().is_any_of("pdist _pdist_forward") ? call.in(0) : call.in(1);
   Range gaps = with_zero(plus(minus(call.in(0), other), call.in_or("eps", 0))).hull();
   // Large inputs go through |x|² + |y|² - 2xy, which cancels.
-  gaps |= Range::symmetric((call.in(0).magnitude() + other.magnitude()) * std::sqrt(slack(call)));
+  const Range sizes = up_to(call.in(0).magnitude() + other.magnitude());
+  gaps |= Range::symmetric(sizes.high() * std::sqrt(slack(call)));
   const int64_t count = call.node().is_any_of("dist")
                             ? kUnknownSize
                             : std::max(call.type(0).size(-1), call.type(1).size(-1));
   give_norm(call, gaps, gaps, count, order_of(call));
+  if (call.node().is_any_of("cdist _cdist_forward"))
+    hold(call, sum_of(squared(sizes), count, call));
 }
 
 void cosine(Call& call) {
-  call.give(Range::symmetric(1 + slack(call)));
-  if (round_to(call.dtype(), call.in_or("eps", 1e-8).low()) > 0) return;
+  const DType dtype = call.dtype();
+  const double eps = round_to(dtype, call.in_or("eps", 1e-8).low());
+  // A norm among the denormals, or one whose squares are, can come out far too small.
+  const double reliable = std::max(limits(dtype).tiniest / epsilon(dtype),
+                                   1e3 * std::sqrt(limits(arithmetic_dtype(dtype)).tiniest));
+  const bool exact = std::max(eps, call.in(0).join(call.in(1)).least_magnitude()) >= reliable;
+  call.give(exact ? Range::symmetric(1 + slack(call)) : Range::finite(dtype));
+  if (eps > 0) return;
   for (const unsigned side : {0U, 1U}) {
     if (call.in(side).least_magnitude() > 1e-3) continue;
     call.hazard({.operand = side,
@@ -261,14 +305,15 @@ OpFamily reductions() {
       OpSpec("min amin aminmax", minimum).exact(),
       OpSpec("median nanmedian", middle).exact(),
       OpSpec("kthvalue mode cummax cummin", picked).exact(),
-      OpSpec("quantile nanquantile",
-             [](Call& call) { call.give(call.in(0).hull().widened(slack(call))); }),
-      OpSpec("all", truth(true)).exact().no_gradient(),
-      OpSpec("any", truth(false)).exact().no_gradient(),
+      OpSpec("quantile nanquantile", quantile).risky(),
+      OpSpec("all _is_all_true", truth(true)).exact().no_gradient(),
+      OpSpec("any _is_any_true", truth(false)).exact().no_gradient(),
       OpSpec("logsumexp special_logsumexp logcumsumexp", log_sum_exp).exact(),
       OpSpec("std std_mean", spread(true)).risky().magnitude(),
       OpSpec("var var_mean", spread(false)).risky().magnitude(),
       OpSpec("norm linalg_vector_norm frobenius_norm", vector_norm).magnitude(),
+      OpSpec("linalg_matrix_norm nuclear_norm", matrix_norm).magnitude(),
+      OpSpec("linalg_norm", vector_or_matrix_norm).magnitude(),
       OpSpec("dist cdist _cdist_forward pdist _pdist_forward pairwise_distance", distance),
       OpSpec("cosine_similarity", cosine).risky(),
       OpSpec("diff", difference),

@@ -1,5 +1,7 @@
 // Random numbers and dropout.
 
+#include <cmath>
+
 #include "ir/ops/bounds.h"
 #include "ir/ops/families.h"
 
@@ -25,6 +27,28 @@ void normal(Call& call) {
 void bernoulli(Call& call) {
   call.require(call.has("p") ? Arg("p") : Arg(0), Range::between(0, 1));
   call.give(Range::finite(DType::Bool));
+}
+
+/// The count is an int64 on its way, and wraps around.
+void poisson(Call& call) {
+  const Range& rate = call.in(0);
+  call.require(0, up_to(kInf));
+  const double largest = rate.magnitude() + 20 * std::sqrt(rate.magnitude()) + 100;
+  const bool wraps = rate.plus_inf || largest > limits(DType::Int64).highest;
+  call.give(wraps ? Range::finite(DType::Int64) : up_to(largest));
+  if (rate.is_finite()) return;
+  call.hazard({.kind = Hazard::Kind::Inherited, .region = rate.non_finite_part()});
+}
+
+void gamma(Call& call) {
+  const Range& shape = call.in(0);
+  const bool normalises = call.node().is_any_of("_sample_dirichlet");
+  const Range any = Range::finite(call.dtype());
+  call.give(any.meet(up_to(normalises ? 1 : kInf)).without_zero());
+  const Range negative{.negative = shape.negative};
+  if (!negative.empty()) call.hazard({.region = negative, .yields = Range::non_finite()});
+  // Backward takes the digamma of the shape, which is about -1 / shape.
+  gradient_pole(call, 0, shape.meet(Range::between(-kInf, 1 / std::sqrt(any.high()))));
 }
 
 void multinomial(Call& call) {
@@ -88,10 +112,9 @@ OpFamily sampling() {
       draws("cauchy random", [](Call& call) { call.give(Range::finite(call.dtype())); }),
       OpSpec("bernoulli", bernoulli).random().risky().zero_gradient(),
       OpSpec("multinomial", multinomial).exact().random().risky().no_gradient(),
-      OpSpec("poisson binomial", any_positive).random().zero_gradient(),
-      OpSpec("_standard_gamma _sample_dirichlet",
-             [](Call& call) { call.give(Range::finite(call.dtype()).absolute().without_zero()); })
-          .random(),
+      OpSpec("poisson", poisson).exact().random().risky().zero_gradient(),
+      OpSpec("binomial", any_positive).random().zero_gradient(),
+      OpSpec("_standard_gamma _sample_dirichlet", gamma).random().risky(),
       OpSpec("dropout feature_dropout native_dropout", dropout).exact().random(),
       OpSpec("alpha_dropout feature_alpha_dropout",
              [](Call& call) {

@@ -1,5 +1,7 @@
 // Writes into part of a tensor, which replace or accumulate.
 
+#include <cmath>
+
 #include "ir/ops/bounds.h"
 #include "ir/ops/families.h"
 
@@ -36,8 +38,12 @@ void reduce_into(Call& call, Arg source, std::string_view how) {
     const Range means = both.hull().widened(slack(call) * most(call.type(2).count()));
     call.give((is_integral(call.dtype()) ? with_zero(means) : means).join(both));
   } else {
-    const Range any = Range::finite(call.dtype());
-    call.give(both.low() >= 0 ? any.absolute() : any);
+    const double factors = most(call.type(2).count()) + 1;
+    const Range sizes = up_to(std::pow(std::max(both.magnitude(), 1.0), factors));
+    const Range products = both.low() >= 0 ? sizes : sizes.join(sizes.negated());
+    call.give(both.magnitude() > 1 ? products.widened(std::min(0.5, factors * slack(call)))
+                                   : products);
+    hold(call, products);
   }
   if (both.is_finite() || how.empty()) return;
   if (both.has_inf() && how != "amax" && how != "amin") {

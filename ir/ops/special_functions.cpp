@@ -16,17 +16,12 @@ OpSpec bounded(std::string_view names, Interval image) {
                    {.value = [](double x) { return x - x; }, .image = image, .accuracy = Outline});
 }
 
-/// With a pole at 0 like `pole`, and more at the negative whole numbers.
-OpSpec gamma_like(std::string_view names, Formula pole, Formula slope,
-                  Interval image = {-kInf, kInf}) {
-  return pointwise(names, {.value = pole,
-                           .derivatives = {slope},
-                           .image = image,
-                           .accuracy = Outline,
-                           .tame = {0, kInf},
-                           .wild = Range::anything(DType::Float64),
-                           .signed_zero = true})
-      .risky();
+/// With a pole at 0, and more at the negative whole numbers.
+OpSpec gamma_like(std::string_view names, Pointwise function) {
+  function.tame = {0, kInf};
+  function.wild = Range::anything(DType::Float64);
+  function.signed_zero = true;
+  return pointwise(names, std::move(function)).risky();
 }
 
 /// Defined for positive numbers, with a pole at 0.
@@ -49,6 +44,7 @@ void logit_with_margin(Call& call) {
                                   return 1 / (x * (1 - x));
                                 }},
                                 .breaks = {1},
+                                .accuracy = Stepwise,
                                 .absolute_error = 8,
                                 .absent = {0, -1}};
   apply(kLogit, call);
@@ -66,7 +62,24 @@ void logit_with_margin(Call& call) {
   gradient_pole(call, 0, above);
 }
 
-double times_log(double x, double log) { return x == 0 && !std::isnan(log) ? 0 : x * log; }
+/// `x * log(Shift + y)`, which is 0 wherever `x` is.
+template <int Shift>
+OpSpec times_logarithm(std::string_view names) {
+  static constexpr auto kLog = [](double y) { return Shift == 0 ? std::log(y) : std::log1p(y); };
+  const Pointwise function{
+      .value = [](double x, double y) { return x == 0 && !std::isnan(y) ? 0 : x * kLog(y); },
+      .derivatives = {[](double x, double y) { return x == 0 && y <= -Shift ? 0 : kLog(y); },
+                      [](double x, double y) {
+                        return std::clamp(x, -1.0, 1.0) / (y + Shift) + x * 0;
+                      }},
+      .second_breaks = {1 - Shift, -Shift},
+      .accuracy = Stepwise,
+      .piles_up = true,
+      .pole = [](double, double y) { return kLog(y); },
+      .signed_zero = true,
+      .blame = 1};
+  return pointwise(names, function).risky();
+}
 
 }  // namespace
 
@@ -84,6 +97,7 @@ OpFamily special_functions() {
       pointwise("special_ndtr", {.value = [](double x) { return std::erfc(-x * M_SQRT1_2) / 2; },
                                  .derivatives = {unless_nan},
                                  .image = {0, 1},
+                                 .accuracy = Stepwise,
                                  .absolute_error = 8}),
       pointwise("special_log_ndtr", {.value = [](double x) { return x >= 0 ? 0 : -x * x; },
                                      .derivatives = {[](double x) { return x > -1e3 ? 0 : kNaN; }},
@@ -111,32 +125,27 @@ OpFamily special_functions() {
                                   .accuracy = Outline})
           .risky(),
       OpSpec("logit special_logit", logit_with_margin).elementwise().risky(),
-      pointwise(
-          "special_entr",
-          {.value =
-               [](double x) { return x < 0 ? -kInf : -times_log(x, x == 0 ? 0 : std::log(x)); },
-           .derivatives = {[](double x) { return std::log(x); }},
-           .breaks = {1 / M_E, 1},
-           .piles_up = true,
-           .pole = [](double x) { return x < 0 ? kInf : 0; }})
+      pointwise("special_entr",
+                {.value = [](double x) { return x < 0 ? -kInf : (x == 0 ? 0 : -x * std::log(x)); },
+                 .derivatives = {[](double x) { return std::log(x); }},
+                 .breaks = {1 / M_E, 1},
+                 .accuracy = Stepwise,
+                 .piles_up = true,
+                 .pole = [](double x) { return x < 0 ? kInf : 0; }})
           .risky(),
-      pointwise(
-          "xlogy special_xlogy",
-          {.value = [](double x,
-                       double y) { return x == 0 && !std::isnan(y) ? 0 : x * std::log(y); },
-           .derivatives = {[](double x, double y) { return x == 0 && y <= 0 ? 0 : std::log(y); },
-                           [](double x, double y) { return std::clamp(x, -1.0, 1.0) / y + x * 0; }},
-           .piles_up = true,
-           .pole = [](double, double y) { return std::log(y); },
-           .blame = 1})
-          .risky(),
-      gamma_like(
-          "lgamma special_gammaln", [](double x) { return x == 0 || std::isinf(x) ? kInf : x - x; },
-          [](double x) { return 1 / x + (x - x); }, {-0.125, kInf}),
-      gamma_like(
-          "digamma special_digamma special_psi",
-          [](double x) { return std::isinf(x) ? std::sqrt(x) : -1 / x; },
-          [](double x) { return 1 / x / x + (x - x); }),
+      times_logarithm<0>("xlogy special_xlogy"),
+      times_logarithm<1>("special_xlog1py"),
+      gamma_like("lgamma special_gammaln",
+                 {.value = [](double x) { return std::lgamma(x); },
+                  .derivatives = {[](double x) { return 1 / x + (x - x); }},
+                  .breaks = {1.4616321449683623},
+                  .absolute_error = 8,
+                  .piles_up = true,
+                  .pole = [](double x) { return x == 0 ? kInf : 0; }}),
+      gamma_like("digamma special_digamma special_psi",
+                 {.value = [](double x) { return std::isinf(x) ? std::sqrt(x) : -1 / x; },
+                  .derivatives = {[](double x) { return 1 / x / x + (x - x); }},
+                  .accuracy = Outline}),
       pointwise("i0 special_i0 special_modified_bessel_i0",
                 {.value = [](double x) { return std::isinf(x) ? kNaN : std::exp(std::abs(x)); },
                  .derivatives = {[](double x) { return std::exp(std::abs(x)); }},

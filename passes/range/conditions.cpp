@@ -54,9 +54,12 @@ class Constraint {
     if (node.spec == nullptr || node.results.size() != 1) return unconstrained();
     if (node.is_any_of("abs absolute")) return on(x, result.join(result.negated()), depth);
     if (node.is_any_of("neg negative")) return on(x, result.negated(), depth);
-    if (node.is_any_of("add") && is_unscaled(node)) return through_sum(x, y, result, depth);
+    if (node.is_any_of("add") && is_unscaled(node)) return through_sum(node, result, depth);
     if (node.is_any_of("square pow mul") && root_of_square({node.results[0]}, facts_) != nullptr) {
-      const Range roots = Range::between(std::sqrt(std::max(result.low(), 0.0)) * 0.7, kInf);
+      // An infinite square may be an overflow.
+      const double least =
+          std::clamp(result.low(), 0.0, limits(node.results[0]->type.dtype).highest);
+      const Range roots = Range::between(std::sqrt(least) * 0.7, kInf);
       return on(x, roots.join(roots.negated()).join(Range::non_finite()), depth);
     }
     if (node.is_any_of("to type_as clone detach contiguous alias item Bool Float is_nonzero")) {
@@ -72,10 +75,16 @@ class Constraint {
   }
 
   /// If two terms that are not negative add up to `s`, both are at most `s` and one is half of it.
-  Cases through_sum(const Operand& x, const Operand& y, const Range& sum, int depth) const {
+  Cases through_sum(const Node& node, const Range& sum, int depth) const {
+    const Operand& x = node.operand(0);
+    const Operand& y = node.operand(1);
     if (facts_.range(x).low() < 0 || facts_.range(y).low() < 0) return unconstrained();
     const Range specials = sum.is_finite() ? Range{} : Range::non_finite();
-    const Range small = Range::between(0, sum.is_finite() ? sum.high() : kInf).join(specials);
+    // A term of a wider dtype, such as a Python number, may have been rounded down.
+    const DType dtype = node.results[0]->type.dtype;
+    const bool is_wider = dtype_of(x) != dtype || dtype_of(y) != dtype;
+    const double most = is_wider ? next_above(dtype, sum.high()) : sum.high();
+    const Range small = Range::between(0, sum.is_finite() ? most : kInf).join(specials);
     const Range large = Range::between(sum.low() * 0.49, kInf).join(specials);
     const Cases bounded = both(on(x, small, depth), on(y, small, depth));
     if (sum.low() <= 0 || !sum.has_finite()) return bounded;
@@ -129,7 +138,11 @@ class Constraint {
   /// `bound` as a comparison with `tested` sees it: a Python number takes the tensor's dtype.
   Range seen_by(const Operand& tested, const Operand& bound) const {
     const Range range = facts_.range(bound);
-    const bool is_number = bound.value() == nullptr || bound.value()->type.has_no_dimensions();
+    const auto is_single = [](const Operand& x) {
+      return x.value() == nullptr || x.value()->type.has_no_dimensions();
+    };
+    const bool is_tensor = bound.value() != nullptr && bound.value()->type.is_tensor();
+    const bool is_number = is_single(bound) && !(is_tensor && is_single(tested));
     return is_number && !is_integral(dtype_of(tested)) ? range.rounded(dtype_of(tested)) : range;
   }
 

@@ -198,7 +198,8 @@ class Relations {
                      [](const Hazard& h) { return h.kind == Hazard::Kind::Overflow; });
       result_.range.plus_inf = false;
       result_.range.nan |= gets_inf;
-      if (const Reduction sum = aligned_reduction(b, "sum"); sum && same_value(sum.source(), a)) {
+      const Reduction sum = aligned_reduction(b, "sum");
+      if (sum && same_value(sum.source(), a) && !facts_.range(b).has_inf()) {
         const double count = static_cast<double>(count_along(sum.dims, a.value()->type));
         const Range largest = Range::between(count > 0 ? 0.99 / count : 0, 1);
         result_.rows.push_back({sum.dims, largest.join(result_.range.non_finite_part()), 1.01});
