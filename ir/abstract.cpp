@@ -30,6 +30,11 @@ int64_t count_along(Dims dims, const Type& type) {
   return count;
 }
 
+double denormal_error(Dims dims, const Type& type) {
+  const int64_t count = count_along(dims, type);
+  return (count < 0 ? 0x1p24 : static_cast<double>(count)) * limits(type.dtype).tiniest / 2;
+}
+
 Range Abstract::some_along(Dims dims) const {
   // Of several facts the one furthest up serves best: callers want a finite or a large element.
   Range best = range;

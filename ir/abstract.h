@@ -21,6 +21,9 @@ Dims dims_of(const Operand& dims, const Type& type);
 /// How many elements lie along `dims`, or one of the two markers of a size.
 int64_t count_along(Dims dims, const Type& type);
 
+/// The most that rounding among the denormals adds to a sum of absolute values along `dims`.
+double denormal_error(Dims dims, const Type& type);
+
 /// What holds for every slice of a tensor along `dims`.
 struct Row {
   Dims dims = 0;

@@ -41,19 +41,26 @@ void cholesky(Call& call) {
       std::sqrt(pivot);
 }
 
-/// Needs the operand `matrix` to be invertible. Some raise if it is not, and all can overflow.
-OpSpec inverting(std::string_view names, int matrix) {
-  return OpSpec(
-             names,
-             [matrix](Call& call) {
-               any_finite(call);
-               const bool factor = call.node().base_name().find("cholesky") != std::string::npos ||
-                                   call.node().base_name().find("triangular") != std::string::npos;
-               if (factor ? call.abstract(matrix).eigenvalue_floor > 0 : is_definite(call, matrix))
-                 return;
-               if (call.has("unitriangular") && !call.may_be_off("unitriangular")) return;
-               fails_everywhere(call, matrix, "get a singular matrix", Range::non_finite());
-             })
+/// What an operator takes its matrix to be, and does about a singular one.
+enum class Inverts : uint8_t { OrRaises, OrOverflows, Triangular };
+
+/// Needs the operand `matrix` to be invertible.
+OpSpec inverting(std::string_view names, int matrix, Inverts how) {
+  return OpSpec(names,
+                [matrix, how](Call& call) {
+                  any_finite(call);
+                  const bool invertible = how == Inverts::Triangular
+                                              ? call.abstract(matrix).eigenvalue_floor > 0
+                                              : is_definite(call, matrix);
+                  if (invertible || !call.may_be_off("unitriangular")) return;
+                  const std::string_view cause = "get a singular matrix";
+                  if (how == Inverts::OrRaises || call.may_be_on("check_errors") ||
+                      call.node().is_any_of("cholesky_inverse")) {
+                    // Of another kind than the hazard below, or the two would merge.
+                    call.hazard({.operand = call.index(matrix), .cause = cause});
+                  }
+                  fails_everywhere(call, matrix, cause, Range::non_finite());
+                })
       .risky();
 }
 
@@ -97,11 +104,12 @@ void matrix_exponential(Call& call) {
 OpFamily linear_algebra() {
   return {
       OpSpec("cholesky linalg_cholesky linalg_cholesky_ex", cholesky).risky(),
-      inverting("inverse linalg_inv linalg_inv_ex linalg_solve linalg_solve_ex _linalg_solve_ex "
-                "linalg_solve_triangular cholesky_inverse logdet slogdet linalg_slogdet "
+      inverting("inverse linalg_inv linalg_solve", 0, Inverts::OrRaises),
+      inverting("linalg_inv_ex linalg_solve_ex _linalg_solve_ex logdet slogdet linalg_slogdet "
                 "_linalg_slogdet",
-                0),
-      inverting("cholesky_solve triangular_solve", 1),
+                0, Inverts::OrOverflows),
+      inverting("linalg_solve_triangular cholesky_inverse", 0, Inverts::Triangular),
+      inverting("cholesky_solve triangular_solve", 1, Inverts::Triangular),
       spectral("svd linalg_svd _linalg_svd", 1, "get repeated singular values"),
       spectral("linalg_svdvals", 0, "get repeated singular values"),
       spectral("linalg_eigh _linalg_eigh linalg_eigvalsh", 0, "get repeated eigenvalues"),

@@ -17,8 +17,10 @@ Transfer converted(int source) {
     Abstract& result = call.give(is_complex(dtype) ? with_zero(x.range) : x.range);
     const bool broadcasts = source != 0 && call.type(source).shape != call.type(0).shape;
     for (const Row& row : x.rows) {
-      const double total =
-          is_integral(dtype) || broadcasts ? kInf : row.total * (1 + epsilon(dtype));
+      const double total = is_integral(dtype) || broadcasts
+                               ? kInf
+                               : row.total * (1 + epsilon(dtype)) +
+                                     denormal_error(row.dims, call.node().results[0]->type);
       result.rows.push_back({row.dims, row.some.rounded(dtype), total});
     }
     if (dtype == call.type(source).dtype) result.eigenvalue_floor = x.eigenvalue_floor;

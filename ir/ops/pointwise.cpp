@@ -91,8 +91,9 @@ class Evaluation {
       const Range converted = given.rounded(dtype_);
       const Range wide = given.rounded(arithmetic_dtype(dtype_));
       range = wide.join(converted);
-      if (!is_integral(call_.dtype()) && range.has_finite())
-        range = range.finite_part().join(given.non_finite_part());
+      // Arithmetic is among those that keep it, so there it does not overflow on conversion.
+      const bool keeps = function_.accuracy == Accuracy::Exact && !is_integral(call_.dtype());
+      if (keeps && range.has_finite()) range = range.finite_part().join(given.non_finite_part());
       // An in-place operator calculates in the wider of its operands' dtypes.
       if (call_.node().op.ends_with('_') && call_.type(input).is_tensor()) range |= given;
     }

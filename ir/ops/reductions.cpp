@@ -209,11 +209,12 @@ void give_norm(Call& call, const Range& x, const Range& some, int64_t count, con
   const double largest = x.magnitude() * spread * (1 + error);
   // A power that underflows counts as 0, so a norm is 0 or not far below that root.
   const double tiniest = limits(arithmetic_dtype(call.dtype())).tiniest;
-  const double gap = p > 1 && p < kInf && count > 1 ? std::pow(tiniest, 1 / p) / 2 : 0;
+  const double root = p > 1 && p < kInf ? std::pow(tiniest, 1 / p) / 2 : 0;
   const double least = p > 0 && !may_be_empty(count) ? some.least_magnitude() * (1 - error) : 0;
-  Range result =
-      up_to(largest).meet(Range::between(std::max(least > 1e3 * gap ? least : 0, gap), kInf));
-  if (least <= 1e3 * gap) result.zero = true;
+  const bool vanishes = least <= 1e3 * root;
+  const double gap = count > 1 ? root : 0;  // The norm of one element is taken without a power.
+  Range result = up_to(largest).meet(Range::between(vanishes ? gap : least, kInf));
+  result.zero |= vanishes;
   call.give(result);
   if (p >= 1) return;
   // Backward takes |x|^(p - 1).
@@ -290,6 +291,7 @@ void difference(Call& call) {
     all = minus(all, all).widened(slack(call));
   }
   call.give(call.dtype() == DType::Bool ? Range::finite(DType::Bool) : all.join(original));
+  if (call.in_or("n", 1).high() > 1) hold(call, all);
 }
 
 }  // namespace

@@ -70,6 +70,10 @@ void index_add(Call& call) {
 void histogram(Call& call) {
   const Range weights = call.in_or("weights", 1);
   call.give(partial_sum_of(weights, call.type(0).count(), call));
+  // Equal elements get the bins [x - 1, x + 1], whose ends must fit the dtype.
+  if (call.node().is_any_of("histc") && !call.saturates()) {
+    call.require(0, Range::symmetric(next_below(call.dtype(), limits(call.dtype()).highest)));
+  }
 }
 
 }  // namespace

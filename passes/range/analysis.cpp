@@ -297,7 +297,8 @@ class Interpreter {
         if (i < 2 && node.is_any_of("mul") && row.total < kInf &&
             count_along(row.dims, type) == count_along(row.dims, node.input(i)->type)) {
           image.total =
-              row.total * operands[1 - i].range.magnitude() * (1 + 2 * epsilon(type.dtype));
+              row.total * operands[1 - i].range.magnitude() * (1 + 2 * epsilon(type.dtype)) +
+              denormal_error(row.dims, type);
         }
         const bool tells_more =
             (image.some != result.range && !image.some.empty()) || image.total < kInf;

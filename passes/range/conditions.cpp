@@ -50,7 +50,6 @@ class Constraint {
  private:
   Cases through(const Node& node, const Range& result, int depth) const {
     const Operand& x = node.operand(0);
-    const Operand& y = node.operand(1);
     if (node.spec == nullptr || node.results.size() != 1) return unconstrained();
     if (node.is_any_of("abs absolute")) return on(x, result.join(result.negated()), depth);
     if (node.is_any_of("neg negative")) return on(x, result.negated(), depth);

@@ -144,12 +144,9 @@ class Trial:
         return divides or any(map(self.has_huge_operand, dtypes))
 
     def check_raise(self, error):
-        gets_nan = np.isnan(self.given).any()
-        if (
-            self.outcome["forward"]
-            or gets_nan
-            and self.outcome["results"][0]["range"][4] // NAN % 2
-        ):
+        # An operand that is not finite has its own origin, which is reported if it matters.
+        raises = any(not Range(*hazard["yields"]).flags for hazard in self.outcome["forward"])
+        if raises or not np.isfinite(self.given).all():
             return
         if any(self.has_huge_operand(x.dtype) for x in self.call.tensors()):
             self.tally.exempt[PILES_UP] += 1

@@ -91,8 +91,10 @@ class Program:
         for i, (result, call) in enumerate(self.steps):
             if follow and call.arguments.get("dtype"):
                 call = call.with_arguments(dtype=torch.float64)
+            if follow and "copy" in call.arguments:
+                call = call.with_arguments(copy=True)
             y = tensors[result] = invoke(call, tensors.get)
-            if follow and y.is_contiguous():
+            if follow and 0 not in y.stride():  # An expanded view follows its base.
                 y.data.copy_(follow[i])
             made.append(y.detach().clone())
         outputs = [tensors[value] for value in self.outputs]

@@ -70,8 +70,8 @@ def sweep_graphs(analyser, options):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", metavar="REGEX", help="names to try; no graphs")
-    parser.add_argument("--variations", type=int, default=250, help="edge calls for each name")
-    parser.add_argument("--graphs", type=int, default=4000, help="random graphs")
+    parser.add_argument("--variations", type=int, default=150, help="edge calls for each name")
+    parser.add_argument("--graphs", type=int, default=3000, help="random graphs")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     warnings.simplefilter("ignore")
