@@ -8,10 +8,6 @@
 namespace torchvet::ops {
 namespace {
 
-void any_finite(Call& call) {
-  for (size_t i = 0; i < call.result_count(); ++i) call.give(Range::finite(call.dtype(i)), i);
-}
-
 /// Whether the smallest eigenvalue stays above what rounding can take from it.
 bool is_definite(const Call& call, Arg matrix) {
   const Abstract& a = call.abstract(matrix);
@@ -45,19 +41,26 @@ void cholesky(Call& call) {
       std::sqrt(pivot);
 }
 
-/// Needs the operand `matrix` to be invertible. Some raise if it is not, and all can overflow.
-OpSpec inverting(std::string_view names, int matrix) {
-  return OpSpec(
-             names,
-             [matrix](Call& call) {
-               any_finite(call);
-               const bool factor = call.node().base_name().find("cholesky") != std::string::npos ||
-                                   call.node().base_name().find("triangular") != std::string::npos;
-               if (factor ? call.abstract(matrix).eigenvalue_floor > 0 : is_definite(call, matrix))
-                 return;
-               if (call.has("unitriangular") && !call.may_be_off("unitriangular")) return;
-               fails_everywhere(call, matrix, "get a singular matrix", Range::non_finite());
-             })
+/// What an operator takes its matrix to be, and does about a singular one.
+enum class Inverts : uint8_t { OrRaises, OrOverflows, Triangular };
+
+/// Needs the operand `matrix` to be invertible.
+OpSpec inverting(std::string_view names, int matrix, Inverts how) {
+  return OpSpec(names,
+                [matrix, how](Call& call) {
+                  any_finite(call);
+                  const bool invertible = how == Inverts::Triangular
+                                              ? call.abstract(matrix).eigenvalue_floor > 0
+                                              : is_definite(call, matrix);
+                  if (invertible || !call.may_be_off("unitriangular")) return;
+                  const std::string_view cause = "get a singular matrix";
+                  if (how == Inverts::OrRaises || call.may_be_on("check_errors") ||
+                      call.node().is_any_of("cholesky_inverse")) {
+                    // Of another kind than the hazard below, or the two would merge.
+                    call.hazard({.operand = call.index(matrix), .cause = cause});
+                  }
+                  fails_everywhere(call, matrix, cause, Range::non_finite());
+                })
       .risky();
 }
 
@@ -81,9 +84,19 @@ OpSpec spectral(std::string_view names, size_t values, std::string_view cause) {
       .risky();
 }
 
-void matrix_norm(Call& call) {
-  call.give(up_to(call.in(0).magnitude() * most(call.type(0).count()) * 1.01 +
-                  most(call.type(0).count())));
+/// No element is larger than the exponential of the largest sum of a row.
+void matrix_exponential(Call& call) {
+  const Range& a = call.in(0);
+  if (arithmetic_dtype(call.dtype()) != call.dtype()) {
+    any_finite(call);
+    return fails_everywhere(call, 0, "get 16-bit floats, which it is not made for,",
+                            Range::non_finite());
+  }
+  const double largest = 2 * std::exp(a.magnitude() * most(call.type(0).size(-1)));
+  call.give(Range::symmetric(largest).finite_part());
+  if (largest < limits(call.dtype()).highest) return;
+  call.hazard({.kind = Hazard::Kind::Overflow, .region = a, .yields = Range::non_finite()});
+  gradient_pole(call, 0, a);
 }
 
 }  // namespace
@@ -91,11 +104,12 @@ void matrix_norm(Call& call) {
 OpFamily linear_algebra() {
   return {
       OpSpec("cholesky linalg_cholesky linalg_cholesky_ex", cholesky).risky(),
-      inverting("inverse linalg_inv linalg_inv_ex linalg_solve linalg_solve_ex _linalg_solve_ex "
-                "linalg_solve_triangular cholesky_inverse logdet slogdet linalg_slogdet "
+      inverting("inverse linalg_inv linalg_solve", 0, Inverts::OrRaises),
+      inverting("linalg_inv_ex linalg_solve_ex _linalg_solve_ex logdet slogdet linalg_slogdet "
                 "_linalg_slogdet",
-                0),
-      inverting("cholesky_solve triangular_solve", 1),
+                0, Inverts::OrOverflows),
+      inverting("linalg_solve_triangular cholesky_inverse", 0, Inverts::Triangular),
+      inverting("cholesky_solve triangular_solve", 1, Inverts::Triangular),
       spectral("svd linalg_svd _linalg_svd", 1, "get repeated singular values"),
       spectral("linalg_svdvals", 0, "get repeated singular values"),
       spectral("linalg_eigh _linalg_eigh linalg_eigvalsh", 0, "get repeated eigenvalues"),
@@ -105,8 +119,9 @@ OpFamily linear_algebra() {
                gradient_pole(call, 0, call.in(0), "get a matrix without full rank");
              })
           .risky(),
-      OpSpec("det linalg_det _linalg_det linalg_multi_dot", any_finite),
-      OpSpec("linalg_norm linalg_matrix_norm nuclear_norm", matrix_norm).magnitude(),
+      OpSpec("det linalg_det _linalg_det", any_finite),
+      OpSpec("linalg_matrix_exp", matrix_exponential).risky(),
+
       OpSpec("linalg_matrix_rank",
              [](Call& call) { call.give(up_to(most(call.type(0).size(-1)))); })
           .no_gradient(),
