@@ -26,6 +26,8 @@ constexpr std::string_view kForbidden =
     "from_file save _print Print warn manual_seed set_grad_enabled backward _backward grad wait "
     "PythonOp AddStatValue TimePoint RaiseException rpc_async rpc_sync rpc_remote "
     "dist_backward get_gradients to_here";
+/// Everything runs on the CPU, so these return their operand.
+constexpr std::string_view kGpuMoves = "aten::cuda aten::pin_memory aten::_pin_memory";
 constexpr size_t kLongestSequence = 1 << 22;
 
 size_t length_of(const c10::IValue& value) {
@@ -46,6 +48,14 @@ void refuse_huge_sequences(const c10::FunctionSchema& schema, const Stack& stack
               kLongestSequence, " elements");
 }
 
+/// LibTorch registers `tolist` without a schema.
+std::shared_ptr<torch::jit::Operator> tolist_operator() {
+  return std::make_shared<torch::jit::Operator>(
+      "prim::tolist(Tensor self, int dimensions, int element) -> t[]",
+      torch::jit::getAllOperatorsFor(c10::Symbol::prim("tolist")).at(0)->getOperation(),
+      c10::AliasAnalysisKind::FROM_SCHEMA);
+}
+
 }  // namespace
 
 const TorchOperator* TorchOperator::find(const std::string& op, const std::string& overload) {
@@ -56,8 +66,10 @@ const TorchOperator* TorchOperator::find(const std::string& op, const std::strin
   const size_t dot = op.find('.');
   if (is_new && dot != std::string::npos && has_word(kAllowedNamespaces, op.substr(0, dot)) &&
       !has_word(kForbidden, op.substr(dot + 1))) {
-    auto found =
-        torch::jit::findOperatorFor({op.substr(0, dot) + "::" + op.substr(dot + 1), overload});
+    auto found = op == "prim.tolist"
+                     ? tolist_operator()
+                     : torch::jit::findOperatorFor(
+                           {op.substr(0, dot) + "::" + op.substr(dot + 1), overload});
     if (found && found->hasOperation()) entry->second = std::make_unique<TorchOperator>(found);
   }
   return entry->second.get();
@@ -65,7 +77,9 @@ const TorchOperator* TorchOperator::find(const std::string& op, const std::strin
 
 TorchOperator::TorchOperator(std::shared_ptr<torch::jit::Operator> op)
     : op_(std::move(op)),
-      operation_([operation = op_->getOperation()](Stack& stack) mutable { operation(stack); }) {}
+      operation_([operation = op_->getOperation()](Stack& stack) mutable { operation(stack); }) {
+  if (has_word(kGpuMoves, schema().name())) operation_ = [](Stack& stack) { stack.resize(1); };
+}
 
 const c10::FunctionSchema& TorchOperator::schema() const { return op_->schema(); }
 bool TorchOperator::is_tensor_kernel() const { return op_->isC10Op(); }

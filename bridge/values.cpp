@@ -13,6 +13,23 @@ c10::TypePtr element_type(const c10::IValue& element) {
   return element.isTensor() ? c10::TensorType::get() : element.type();
 }
 
+/// Any if they differ, or if there are none.
+c10::TypePtr common_type(c10::ArrayRef<c10::IValue> elements) {
+  const bool alike = !elements.empty() && llvm::all_of(elements, [&](const c10::IValue& element) {
+    return *element_type(element) == *element_type(elements[0]);
+  });
+  return alike ? element_type(elements[0]) : c10::AnyType::get();
+}
+
+/// The IR's lists have no element type, which builtins such as `torch.tensor` and `sort` go by.
+/// They are typed in place, since a builtin may change them.
+void settle_element_type(const c10::IValue& value) {
+  if (!value.isList() || value.toList().elementType()->kind() != c10::TypeKind::AnyType) return;
+  llvm::for_each(value.toListRef(), settle_element_type);
+  const c10::TypePtr common = common_type(value.toListRef());
+  if (common->kind() != c10::TypeKind::NoneType) value.toList().unsafeSetElementType(common);
+}
+
 /// Converts what Python would convert on a call: a number for a tensor or a float, and a list of
 /// another element type.
 c10::IValue coerced(c10::IValue value, c10::TypePtr type, c10::Device device) {
@@ -27,6 +44,7 @@ c10::IValue coerced(c10::IValue value, c10::TypePtr type, c10::Device device) {
   if (type->kind() == c10::TypeKind::IntType && value.isBool()) return int64_t{value.toBool()};
   if (type->kind() == c10::TypeKind::BoolType && value.isInt()) return value.toInt() != 0;
   const auto list_type = type->cast<c10::ListType>();
+  if (list_type) settle_element_type(value);
   if (!list_type || list_type->hasFreeVariables()) return value;
   const c10::TypePtr& wanted = list_type->getElementType();
   if (value.isList() && *value.toList().elementType() == *wanted) return value;
@@ -133,10 +151,7 @@ c10::IValue to_ivalue(const Operand& operand, ValueLookup lookup) {
   if (operands == nullptr) return {};
   Stack elements;
   for (const Operand& element : *operands) elements.push_back(to_ivalue(element, lookup));
-  const bool alike = !elements.empty() && llvm::all_of(elements, [&](const c10::IValue& element) {
-    return *element_type(element) == *element_type(elements[0]);
-  });
-  c10::impl::GenericList list(alike ? element_type(elements[0]) : c10::AnyType::get());
+  c10::impl::GenericList list(common_type(elements));
   for (c10::IValue& element : elements) list.push_back(std::move(element));
   return list;
 }

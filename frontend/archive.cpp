@@ -132,8 +132,11 @@ Bytes Archive::read(const std::string& record) const {
 }
 
 c10::IValue Archive::unpickle(const std::string& name, const PickleClasses& classes) const {
-  const Bytes pickle = read(name + ".pkl");
-  std::string_view rest = pickle.view;
+  return unpickle(name, read(name + ".pkl").view, classes);
+}
+
+c10::IValue Archive::unpickle(const std::string& name, std::string_view pickle,
+                              const PickleClasses& classes) const {
   std::map<const void*, std::pair<std::string, size_t>> records;
   const auto check = [&](const at::Tensor& tensor) {
     if (!tensor.defined() || !tensor.has_storage()) return;
@@ -141,21 +144,15 @@ c10::IValue Archive::unpickle(const std::string& name, const PickleClasses& clas
     check_extent(tensor.sizes(), tensor.strides(), tensor.storage_offset(), tensor.itemsize(), size,
                  record);
   };
-  const auto refuse_class = [](const c10::QualifiedName& type) -> c10::StrongTypePtr {
-    throw InputError(
-        format("it holds a {0}, and only tensors, numbers, tuples, lists and dicts can be "
-               "read; save those",
-               type.qualifiedName()));
-  };
   // A state that is handed to `build` may never become part of the result.
   std::vector<c10::IValue> states;
   torch::jit::Unpickler unpickler(
       [&](char* buffer, size_t count) {
-        count = rest.copy(buffer, count);
-        rest.remove_prefix(count);
+        count = pickle.copy(buffer, count);
+        pickle.remove_prefix(count);
         return count;
       },
-      classes.resolve ? classes.resolve : refuse_class,
+      classes.resolve,
       [&](const c10::StrongTypePtr& type, c10::IValue state) {
         return classes.build(type, states.emplace_back(std::move(state)));
       },
@@ -167,7 +164,7 @@ c10::IValue Archive::unpickle(const std::string& name, const PickleClasses& clas
       c10::Device(c10::kCPU));
   unpickler.set_version(version());
   states.push_back(unpickler.parse_ivalue());
-  for_each_tensor(c10::ivalue::Tuple::create(states), check);
+  if (!classes.shapes_only) for_each_tensor(c10::ivalue::Tuple::create(states), check);
   return states.back();
 }
 

@@ -31,11 +31,13 @@ void release_pages(const Bytes& file, const void* data, size_t size);
 void check_extent(c10::IntArrayRef sizes, c10::IntArrayRef strides, int64_t offset,
                   size_t item_size, size_t available, const std::string& record);
 
-/// How a pickle's classes become objects. Without them it may hold plain data only.
+/// How a pickle's classes become objects.
 struct PickleClasses {
   std::function<c10::StrongTypePtr(const c10::QualifiedName&)> resolve;
   std::function<c10::intrusive_ptr<c10::ivalue::Object>(const c10::StrongTypePtr&, c10::IValue)>
       build;
+  /// The records are empty, so the caller must not read the tensors' elements.
+  bool shapes_only = false;
 };
 
 /// A zip file as PyTorch writes them.
@@ -51,7 +53,10 @@ class Archive {
   Bytes read(const std::string& record) const;
 
   /// Reads `name`.pkl. Its tensors are on the CPU, point into the archive and fit their records.
-  c10::IValue unpickle(const std::string& name, const PickleClasses& classes = {}) const;
+  c10::IValue unpickle(const std::string& name, const PickleClasses& classes) const;
+  /// As above, with `pickle` in the place of that record.
+  c10::IValue unpickle(const std::string& name, std::string_view pickle,
+                       const PickleClasses& classes) const;
 
  private:
   Bytes bytes_;

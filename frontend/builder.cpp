@@ -55,6 +55,26 @@ void settle_dtype(const Node& node, Type& result) {
   }
 }
 
+/// An operator without a schema is taken to write to its first operand if its name says so, and to
+/// every tensor that the graph has computed if it returns nothing. Returns its results.
+std::vector<Inferred> assume_writes(Node& node, std::vector<Inferred> expected) {
+  const bool returns_nothing =
+      expected.empty() || (expected.size() == 1 && expected[0] == Inferred(Type{}));
+  if (!returns_nothing) {
+    if (node.op.ends_with('_') && node.input(0) != nullptr)
+      node.arguments[0].access = Access::Write;
+    return expected;
+  }
+  std::vector<Inferred> written;
+  for (Argument& argument : node.arguments) {
+    const Value* value = argument.operand.value();
+    if (value == nullptr || value->producer == nullptr || !value->type.is_tensor()) continue;
+    argument.access = Access::Write;
+    written.emplace_back(value->type);
+  }
+  return written.empty() ? expected : written;
+}
+
 }  // namespace
 
 std::string place_of(const Location& location) {
@@ -76,6 +96,7 @@ Value* Builder::module_tensor(Type type, ModuleTensor::Kind kind, const std::str
 
 Value* Builder::module_tensor(const at::Tensor& data, ModuleTensor::Kind kind,
                               const std::string& name) {
+  has_sparse_ |= data.layout() != at::kStrided;
   const bool has_memory = data.has_storage() && data.numel() > 0 && !data.is_meta();
   Value*& value =
       by_memory_[has_memory ? c10::str(data.const_data_ptr(), data.sizes(), data.strides(),
@@ -121,6 +142,7 @@ Value* Builder::emit(std::string_view op, std::vector<Operand> operands, Type re
 std::vector<Operand> Builder::call(const std::string& op, const std::string& overload,
                                    std::vector<Operand> operands, std::vector<Inferred> expected) {
   const TorchOperator* kernel = TorchOperator::find(op, overload);
+  has_sparse_ |= op.find("sparse") != std::string::npos;
   Node draft{.op = op,
              .overload = overload,
              .spec = kernel == nullptr ? nullptr : find_op(op, overload),
@@ -149,14 +171,15 @@ std::vector<Operand> Builder::call(const std::string& op, const std::string& ove
                                          : literal_of(value).value_or(Operand{}));
     }
   } else {
-    results = kernel == nullptr ? std::move(expected) : infer(*kernel, draft, std::move(expected));
+    results = kernel == nullptr ? assume_writes(draft, std::move(expected))
+                                : infer(*kernel, draft, std::move(expected));
   }
   const auto is_literal = [](const Inferred& result) {
     return std::holds_alternative<Operand>(result);
   };
   if ((computed || !results.empty()) && llvm::all_of(results, is_literal))
     return add_results(draft, results);
-  if (kernel != nullptr && draft.spec == nullptr) {
+  if (kernel != nullptr && draft.spec == nullptr && !has_sparse_) {
     if (auto parts = call_through_parts(*this, *kernel, draft)) return *parts;
   }
 
@@ -185,8 +208,9 @@ std::optional<Stack> Builder::compute(const TorchOperator& op, const Node& node)
     return result.type()->kind() == c10::TypeKind::TensorType ||
            result.type()->containedTypes().size() > 0;
   });
-  const bool stays_small = node.spec != nullptr && (node.spec->form == Form::Elementwise ||
-                                                    node.is_any_of("NumToTensor to detach"));
+  const bool stays_small =
+      node.spec != nullptr && !node.spec->is_random &&
+      (node.spec->form == Form::Elementwise || node.is_any_of("NumToTensor to detach"));
   const bool in_a_block = block != &model_.graph.body;
   const bool writes = !node.arguments.empty() && node.arguments[0].access == Access::Write;
   if (!known || (makes_tensors && !stays_small) || (writes && in_a_block) ||
@@ -223,7 +247,7 @@ std::vector<Inferred> Builder::infer(const TorchOperator& op, const Node& node,
   try {
     if (auto inferred = shapes_.infer(op, node)) return std::move(*inferred);
   } catch (const ShapeError& error) {
-    if (block == &graph().body) {
+    if (block == &graph().body && !has_sparse_) {
       throw InputError(
           format("the inputs do not fit {0}{1}: {2}; give others with --example or --input",
                  node.base_name(), place_of(locate()), error.what()));

@@ -64,6 +64,9 @@ class Builder {
   llvm::DenseMap<const Value*, at::Tensor> numbers_;
   llvm::DenseMap<const Value*, Value*> reshaped_in_place_;
   llvm::DenseSet<const Value*> tracked_;
+  /// Types have no layout, so what an operator does to dense stand-ins may then not be what it
+  /// does.
+  bool has_sparse_ = false;
 };
 
 /// " (model.py:12)", or "" without a line.

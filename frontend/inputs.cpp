@@ -4,7 +4,7 @@
 #include <llvm/ADT/STLExtras.h>
 
 #include "bridge/values.h"
-#include "frontend/archive.h"
+#include "frontend/plain_data.h"
 #include "ir/error.h"
 #include "ir/text.h"
 
@@ -66,7 +66,7 @@ void require_input(const Graph& graph, const char* option, const std::string& na
 
 c10::IValue load_example(const std::string& path) {
   try {
-    c10::IValue example = Archive(map_file(path)).unpickle("data");
+    c10::IValue example = read_plain_data(Archive(map_file(path)), "data");
     TORCH_CHECK(!example.isNone(), "it holds None");
     return example;
   } catch (const InputError& error) {
@@ -88,9 +88,12 @@ std::vector<std::optional<c10::IValue>> bind_example(const c10::IValue& example,
   };
   if (example.isGenericDict()) {
     const c10::impl::GenericDict dict = example.toGenericDict();
-    if (llvm::all_of(dict,
-                     [&](const auto& entry) { return position(entry.key()) < names.size(); })) {
-      for (const auto& entry : dict) bound[position(entry.key())] = entry.value();
+    const auto is_named = [&](const auto& entry) { return position(entry.key()) < names.size(); };
+    // A batch often holds more than the model takes.
+    if (llvm::all_of(dict, is_named) || (!names.empty() && dict.contains(names[0]))) {
+      for (const auto& entry : dict) {
+        if (is_named(entry)) bound[position(entry.key())] = entry.value();
+      }
       return bound;
     }
   }

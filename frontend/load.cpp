@@ -15,6 +15,8 @@
 namespace torchvet {
 namespace {
 
+constexpr size_t kZipEndSize = 22;
+
 [[noreturn]] void refuse(const std::string& kind) {
   throw InputError(kind +
                    "; in Python, save the model with "
@@ -49,8 +51,9 @@ Archive open(const std::string& path) {
       throw InputError(
           "it was exported by a torch older than 2.8; export it again with a newer one");
     }
+    // A cut-off .pt2 shows the directory of a zip file that is nested in it.
     if (reason.find("central directory") != std::string::npos ||
-        reason.find("not a ZIP") != std::string::npos) {
+        llvm::StringRef(bytes.view).take_back(kZipEndSize).take_front(4) != "PK\5\6") {
       throw InputError(
           "the file is cut off or damaged: its zip directory is missing; copy or save it again");
     }

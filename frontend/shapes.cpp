@@ -128,6 +128,8 @@ class Trial {
         std::vector<Type> types;
         for (const at::Tensor& tensor : result.toTensorVector()) types.push_back(type_of(tensor));
         results.emplace_back(std::move(types));
+      } else if (result.isList() && !literal) {
+        results.emplace_back(Type{Type::Kind::Container});
       } else if (literal) {
         results.emplace_back(*literal);
       } else {

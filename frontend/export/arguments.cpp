@@ -4,6 +4,7 @@
 #include <llvm/ADT/STLExtras.h>
 
 #include "bridge/values.h"
+#include "frontend/plain_data.h"
 #include "ir/error.h"
 #include "ir/text.h"
 
@@ -14,11 +15,19 @@ using Given = std::optional<c10::IValue>;
 
 constexpr int kDeepestArgument = 64;
 
-/// The keys of a dict's tree spec; none for a sequence.
+/// The keys in the tree spec of a dict or dataclass; none for a sequence.
 Json keys_of(const Json& spec) {
-  const Json& type = spec.at("type");
-  const bool is_dict = type == "builtins.dict" || type == "collections.OrderedDict";
-  return is_dict ? Json::parse(spec.at("context").get<std::string>()) : Json();
+  if (!spec.at("context").is_string()) return {};
+  const Json context =
+      Json::parse(spec["context"].get<std::string>(), nullptr, /*allow_exceptions=*/false);
+  if (!context.is_array()) return {};
+  // A dataclass lists its fields, and then those that are None.
+  const Json& keys = !context.empty() && context[0].is_array() ? context[0] : context;
+  return keys.size() == spec.at("children_spec").size() ? keys : Json();
+}
+
+bool is_same_value(const Operand& a, const Operand& b) {
+  return a == b || (a.number() && a.number() == b.number());
 }
 
 c10::IValue key_value(const Json& key) {
@@ -28,7 +37,7 @@ c10::IValue key_value(const Json& key) {
 /// The archive's own example as one value for each argument, if C++ can read it.
 std::vector<Given> read_saved(const Bytes& saved, const std::vector<std::string>& names) {
   try {
-    const auto pair = Archive(saved).unpickle("data").toTuple();
+    const auto pair = read_plain_data(Archive(saved), "data").toTuple();
     std::vector<Given> bound = bind_example(pair->elements().at(0), names, false);
     const std::vector<Given> by_keyword = bind_example(pair->elements().at(1), names, false);
     for (size_t i = 0; i < bound.size(); ++i) {
@@ -86,7 +95,14 @@ class Binder {
     if (kind != "as_tensor") {
       // Python values are baked into the graph, but for a dynamic integer.
       std::optional<Operand> literal = literal_of(kind, content);
-      if (!literal && given) literal = torchvet::literal_of(*given);
+      const std::optional<Operand> wanted = given ? torchvet::literal_of(*given) : std::nullopt;
+      if (literal && given && options_.example && !(wanted && is_same_value(*literal, *wanted))) {
+        throw InputError(
+            format("`{0}` of the example is not the value that export baked in; give that value, "
+                   "or export again",
+                   path));
+      }
+      if (!literal) literal = wanted;
       operands.push_back(
           literal ? *literal : Operand{add_input(model_, path, Type::scalar(DType::Int64), {})});
       return literal ? to_ivalue(*literal, [](const Value&) { return c10::IValue(); })

@@ -29,6 +29,8 @@ const llvm::StringMap<std::string> kPythonOperators{{"_operator.add", "aten.add"
                                                     {"_operator.ge", "aten.ge"},
                                                     {"_operator.and_", "aten.__and__.bool"},
                                                     {"_operator.or_", "aten.__or__.bool"},
+                                                    {"_operator.lshift", "aten.__lshift__.int"},
+                                                    {"_operator.rshift", "aten.__rshift__.int"},
                                                     {"torch.sym_not", "aten.__not__"},
                                                     {"torch.sym_int", "aten.Int.Scalar"},
                                                     {"math.trunc", "aten.Int.Scalar"},
@@ -194,7 +196,8 @@ class Lowering {
                       .value_or(Operand{}));
       }
     }
-    if (op == "aten.lift_fresh_copy" && operands[0].value() != nullptr) {
+    // How `torch.tensor([...])` is spelled, before and after decomposition.
+    if ((op == "aten.lift_fresh_copy" || op == "aten.clone") && operands[0].value() != nullptr) {
       ModuleTensor* literal = builder_.tensor_of(*operands[0].value());
       if (literal != nullptr && literal->names.empty())
         literal->kind = ModuleTensor::Kind::Constant;

@@ -76,6 +76,7 @@ class ProgramReader {
         pt2::add_arguments(model_, module, placeholders, saved_example_, options);
     for (const auto& [position, argument] : llvm::zip(positions, arguments))
       inputs[position] = argument;
+    check_dynamic_sizes(graph, inputs);
 
     add_outputs(pt2::lower_graph(builder_, graph, inputs, device_type_),
                 module["signature"].at("output_specs"));
@@ -109,6 +110,33 @@ class ProgramReader {
     }
     return named_[name] =
                builder_.module_tensor(data->second.requires_grad_(requires_grad), kind, shown);
+  }
+
+  /// The graph holds only for sizes within the exported bounds, and equal where they were declared
+  /// so.
+  void check_dynamic_sizes(const Json& graph, const std::vector<Operand>& placeholders) const {
+    std::map<std::string, std::pair<int64_t, std::string>> seen;
+    for (const Input& input : model_.graph.inputs) {
+      if (!input.value->type.is_tensor()) continue;
+      const size_t index = llvm::find(placeholders, Operand{input.value}) - placeholders.begin();
+      const std::string name = graph.at("inputs").at(index).at("as_tensor").at("name");
+      int64_t dim = 0;
+      for (const Json& exported : graph.at("tensor_values").at(name).at("sizes")) {
+        const int64_t size = input.value->type.size(dim++);
+        const std::string symbol = pt2::symbol_of(exported);
+        if (symbol.empty() || size < 0) continue;
+        const auto& [first, owner] = seen.try_emplace(symbol, size, input.name).first->second;
+        const Interval allowed = pt2::bounds_of(program_, symbol);
+        if (size == first && size >= allowed.low && size <= allowed.high) continue;
+        throw InputError(format(
+            "dimension {0} of `{1}` is {2}, but the model was exported for {3}; give such an "
+            "input, or export again",
+            dim - 1, input.name, size,
+            size != first
+                ? format("the size in `{0}`, {1}", owner, first)
+                : format("{0} to {1}", short_number(allowed.low), short_number(allowed.high))));
+      }
+    }
   }
 
   void add_outputs(const std::vector<Operand>& outputs, const Json& specs) {

@@ -53,6 +53,21 @@ Type type_of(const Json& meta, bool use_hints) {
   return Type::tensor(dtype_of(meta.at("dtype")), shape);
 }
 
+std::string symbol_of(const Json& size) {
+  if (!size.contains("as_expr")) return "";
+  llvm::StringRef text = size["as_expr"].at("expr_str").get_ref<const std::string&>();
+  return text.consume_front("Symbol('") ? text.split('\'').first.str() : "";
+}
+
+Interval bounds_of(const Json& program, const std::string& symbol) {
+  const Json bounds = program.at("range_constraints").value(symbol, Json::object());
+  const Json low = bounds.value("min_val", Json());
+  const Json high = bounds.value("max_val", Json());
+  // Export assumes that a size is at least 2, but accepts 0 and 1.
+  return {low.is_number() && low > 2 ? low.get<double>() : 0,
+          high.is_number() ? high.get<double>() : kInf};
+}
+
 std::optional<Operand> literal_of(const std::string& kind, const Json& content) {
   static const std::map<int64_t, int64_t> kLayouts{{1, 1}, {2, 2}, {3, 4}, {4, 5},
                                                    {5, 6}, {6, 3}, {7, 0}};

@@ -17,6 +17,12 @@ DType dtype_of(const Json& code);
 /// The type in a tensor's metadata. A symbolic size is its hint if `use_hints`, and else unknown.
 Type type_of(const Json& meta, bool use_hints);
 
+/// The symbol that a size is, or "" for a number or a longer expression.
+std::string symbol_of(const Json& size);
+
+/// The sizes that a program was exported for.
+Interval bounds_of(const Json& program, const std::string& symbol);
+
 /// Any argument that names no value, or nothing.
 std::optional<Operand> literal_of(const std::string& kind, const Json& content);
 

@@ -1,9 +1,11 @@
 #include "frontend/export/weights.h"
 
 #include <ATen/ops/from_blob.h>
+#include <llvm/ADT/STLExtras.h>
 
 #include "bridge/values.h"
 #include "frontend/export/schema.h"
+#include "frontend/plain_data.h"
 
 namespace torchvet::pt2 {
 namespace {
@@ -31,7 +33,8 @@ void read_records(const Archive& archive, const std::string& folder, const Json&
     const Bytes& record = known->second;
     const std::vector<int64_t> sizes = integers_of(meta.at("sizes"));
     // Strict export makes an empty constant of `.data`.
-    if (record.view.empty() && !entry.at("is_param")) continue;
+    const bool has_elements = !llvm::is_contained(sizes, 0);
+    if (record.view.empty() && has_elements && !entry.at("is_param")) continue;
 
     const std::vector<int64_t> strides = integers_of(meta.at("strides"));
     const int64_t offset = meta.at("storage_offset").at("as_int");
@@ -49,7 +52,7 @@ void read_records(const Archive& archive, const std::string& folder, const Json&
 void read_pickled(const Bytes& saved, Tensors& tensors) {
   const Archive nested(saved);
   if (nested.read("data.pkl").view.find("_rebuild_meta_tensor") != std::string_view::npos) return;
-  for (const auto& entry : nested.unpickle("data").toGenericDict()) {
+  for (const auto& entry : read_plain_data(nested, "data").toGenericDict()) {
     if (entry.value().isTensor())
       tensors[entry.key().toStringRef()] = entry.value().toTensor().detach();
   }

@@ -141,6 +141,9 @@ Stack Lowering::emit_call(const JitNode& node, const std::string& op, const std:
     return {dynamic(builder_.emit(op, std::move(operands), {Type::Kind::Container}))};
   std::vector<Inferred> expected;
   for (const jit::Value* output : node.outputs()) expected.emplace_back(type_of(*output->type()));
+  // A custom operator is declared with a result, whether it has one or not.
+  if (overload.empty() && !node.kind().is_aten() && !node.kind().is_prim() && !node.hasUses())
+    expected.clear();
   const std::vector<Operand> results =
       builder_.call(op, overload, std::move(operands), std::move(expected));
   Stack symbols;

@@ -171,7 +171,7 @@ Stack Lowering::lower_open_loop(const JitNode& node, const Stack& inputs, int64_
   Block* body = nullptr;
   for (bool settled = false; !settled;) {
     body = &loop_bodies_.emplace_back();
-    const size_t moves = symbols_.moves();
+    const size_t start = symbols_.tick();
     const llvm::SaveAndRestore<Block*> inside(builder_.block, body);
     Operand trip{body->parameters.emplace_back(graph.new_value(counter, &loop))};
     if (trips_done > 0) trip = builder_.call("aten.add", "int", {trip, {trips_done}}, {counter})[0];
@@ -182,7 +182,7 @@ Stack Lowering::lower_open_loop(const JitNode& node, const Stack& inputs, int64_
     arguments = run_in(*body, *node.blocks()[0], arguments)
                     .value_or(Stack(arguments.size(), uninitialised()));
     for (const IValue& symbol : arguments) body->yields.push_back(symbols_.lasting_operand(symbol));
-    settled = moves == symbols_.moves();
+    settled = !symbols_.has_moved(start);
     for (size_t i = 0; i < types.size(); ++i) {
       if (is_uninitialised(arguments[i + 1])) continue;
       const Type both =

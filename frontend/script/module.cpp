@@ -5,6 +5,7 @@
 #include <ATen/core/jit_type.h>
 #include <llvm/ADT/STLExtras.h>
 
+#include "frontend/plain_data.h"
 #include "frontend/script/loader.h"
 #include "frontend/script/lowering.h"
 #include "ir/error.h"
@@ -117,8 +118,9 @@ class ModuleReader {
     }
 
     const c10::ivalue::Object& root = module_.root.toObjectRef();
-    model_.graph.training =
-        !root.type()->hasAttribute("training") || root.getAttr("training") != IValue(false);
+    // Freezing takes the flag away, and makes constants of the weights.
+    symbols_.is_frozen = !root.type()->hasAttribute("training");
+    model_.graph.training = !symbols_.is_frozen && root.getAttr("training") != IValue(false);
     if (model_.graph.training) return;
     lowering_.on_skipped_read = [this](const IValue& read) {
       const std::string prefix =
@@ -151,6 +153,37 @@ class ModuleReader {
         "the module has no forward method; wrap the method that you want checked in one");
   }
 
+  /// A trace keeps the shapes of its example, but not the elements.
+  Stack traced_inputs() const {
+    if (!archive_.has("traced_inputs.pkl")) return {};
+    const c10::impl::GenericDict saved =
+        read_plain_data(archive_, "traced_inputs", /*shapes_only=*/true).toGenericDict();
+    return saved.contains("forward") ? elements_of(saved.at("forward")) : Stack{};
+  }
+
+  /// The argument as `--input` declares it, whole or by its elements such as `batch.image`.
+  std::optional<IValue> declared(const std::string& name, const c10::Type& type) const {
+    if (options_.types.contains(name)) return placeholder(options_.types.at(name));
+    if (type.kind() == c10::TypeKind::OptionalType) return declared(name, *type.containedType(0));
+    if (type.kind() == c10::TypeKind::DictType) {
+      c10::impl::GenericDict dict(c10::StringType::get(), c10::AnyType::get());
+      for (const auto& [path, element] : options_.types) {
+        if (path.starts_with(name + "."))
+          dict.insert(path.substr(name.size() + 1), placeholder(element));
+      }
+      return dict.empty() ? std::nullopt : std::optional<IValue>(dict);
+    }
+    const bool is_list = type.kind() == c10::TypeKind::ListType;
+    Stack elements;
+    for (size_t i = 0; is_list || i < type.containedTypeSize(); ++i) {
+      auto element = declared(format("{0}.{1}", name, i), *type.containedType(is_list ? 0 : i));
+      if (!element) break;
+      elements.push_back(std::move(*element));
+    }
+    if (elements.empty()) return std::nullopt;
+    return c10::ivalue::Tuple::create(std::move(elements));
+  }
+
   std::vector<std::optional<IValue>> example_for(c10::ArrayRef<c10::Argument> formals) const {
     std::vector<std::string> names;
     for (const c10::Argument& formal : formals) names.push_back(formal.name());
@@ -161,10 +194,7 @@ class ModuleReader {
     if (options_.example) return bind_example(*options_.example, names, wants_sequence);
 
     std::vector<std::optional<IValue>> bound(names.size());
-    if (!archive_.has("traced_inputs.pkl")) return bound;
-    const IValue saved = archive_.unpickle("traced_inputs");
-    if (!saved.toGenericDict().contains("forward")) return bound;
-    const Stack values = saved.toGenericDict().at("forward").toListRef().vec();
+    const Stack values = traced_inputs();
     for (size_t i = 0; values.size() == names.size() && i < values.size(); ++i) {
       if (suits(values[i], *formals[i].type())) bound[i] = values[i];
     }
@@ -178,7 +208,9 @@ class ModuleReader {
     for (const auto& [formal, given] : llvm::zip(formals, example)) {
       const std::string& name = formal.name();
       std::optional<IValue> value = given ? given : formal.default_value();
-      if (options_.types.contains(name)) value = placeholder(options_.types.at(name));
+      if (!value || value->isNone() || options_.types.contains(name)) {
+        if (auto by_shape = declared(name, *formal.type())) value = std::move(by_shape);
+      }
       if (!value && options_.example) {
         throw InputError(format(
             "the example has no value for `{0}`; save one for each argument of forward", name));

@@ -42,6 +42,7 @@ size_t end_of_expression(llvm::StringRef line, size_t begin, size_t end) {
 std::vector<SourceMap::Entry> SourceMap::read(const std::string& record) const {
   if (!archive_.has(record + ".debug_pkl")) return {};
   const Bytes bytes = archive_.read(record + ".debug_pkl");
+  if (bytes.view.empty()) return {};
   const auto table = torch::jit::unpickle(bytes.view.data(), bytes.view.size()).toTuple();
   const auto field = [](const c10::IValue& tuple, size_t index) -> const c10::IValue& {
     return tuple.toTupleRef().elements().at(index);

@@ -2,6 +2,7 @@
 
 #include <ATen/core/class_type.h>
 #include <ATen/core/jit_type.h>
+#include <llvm/ADT/STLExtras.h>
 #include <llvm/Support/SaveAndRestore.h>
 
 #include "ir/error.h"
@@ -30,7 +31,7 @@ Value* value_in(const IValue& symbol) {
 
 IValue Symbols::created(IValue symbol) {
   if ((is_mutable(symbol) || symbol.isObject()) && builder_.block != &builder_.graph().body) {
-    homes_[symbol.internalToPointer()] = {symbol, builder_.block};
+    homes_[symbol.internalToPointer()] = {symbol, builder_.block, nullptr, clock_};
   }
   return symbol;
 }
@@ -52,11 +53,23 @@ IValue Symbols::for_writing(const IValue& container) {
   return is_mutable(now) && home_of(now) != builder_.block ? dynamic(move_into_graph(now)) : now;
 }
 
+void Symbols::note_move(const IValue& symbol) {
+  moves_.emplace_back(homes_.lookup(symbol.internalToPointer()).made_at, clock_);
+}
+
+bool Symbols::has_moved(size_t point) const {
+  for (const auto& [made_at, moved_at] : llvm::reverse(moves_)) {
+    if (moved_at < point) break;
+    if (made_at < point) return true;
+  }
+  return false;
+}
+
 /// The node goes to the end of the block that made the container. Nodes with blocks are added only
 /// once those are complete, so it comes before all that are still open.
 Value* Symbols::move_into_graph(const IValue& container) {
   Block* home = is_mutable(container) ? home_of(container) : builder_.block;
-  moves_ += home == builder_.block ? 0 : 1;
+  if (home != builder_.block) note_move(container);
   const llvm::SaveAndRestore<Block*> there(builder_.block, home);
   const llvm::SaveAndRestore<int> depth(depth_, depth_ + 1);
   if (depth_ > kDeepestContainer)
@@ -100,7 +113,7 @@ void Symbols::set_attribute(const IValue& object, const std::string& name, const
     Value* list = builder_.emit(op::kList, {lasting_operand(old)}, {Type::Kind::Container});
     cells_[key] = list;
     homes_.try_emplace(key.first, Home{object});
-    ++moves_;
+    note_move(object);
   }
   if (Value* held = cell(object, slot)) {
     builder_.call("aten._set_item", "t", {{held}, {int64_t{0}}, lasting_operand(value)},
@@ -118,7 +131,9 @@ Operand Symbols::operand(const IValue& symbol) {
     const at::Tensor& tensor = now.toTensor();
     if (!tensor.defined()) return {};
     using enum ModuleTensor::Kind;
-    return {builder_.module_tensor(tensor, tensor.dim() == 0 ? Constant : Attribute, "")};
+    if (tensor.dim() == 0) return {builder_.module_tensor(tensor, Constant, "")};
+    if (is_frozen) return {builder_.module_tensor(tensor, Buffer, "(frozen)")};
+    return {builder_.module_tensor(tensor, Attribute, "")};
   }
   if (now.isList()) {
     const llvm::SaveAndRestore<int> depth(depth_, depth_ + 1);
@@ -140,7 +155,8 @@ Operand Symbols::lasting_operand(const IValue& symbol) {
 IValue Symbols::symbol(const Operand& operand, const c10::TypePtr& type) {
   if (Value* value = operand.value()) return dynamic(value);
   const auto* elements = operand.as<Operand::List>();
-  const auto list_type = type->cast<c10::ListType>();
+  const auto optional = type->cast<c10::OptionalType>();
+  const auto list_type = (optional ? optional->getElementType() : type)->cast<c10::ListType>();
   if (elements == nullptr || !list_type)
     return to_ivalue(operand, [](const Value&) { return IValue(); });
   c10::impl::GenericList list(list_type->getElementType());

@@ -41,18 +41,24 @@ class Symbols {
   Operand lasting_operand(const IValue& symbol);
   IValue symbol(const Operand& operand, const c10::TypePtr& type);
 
-  /// Grows whenever something of an outer block moves into the graph. A loop body that was lowered
-  /// meanwhile may have read it as known.
-  size_t moves() const { return moves_; }
+  /// A point in the lowering, for `has_moved`.
+  size_t tick() { return ++clock_; }
+  /// Whether something that existed at that point has since moved into the graph. A loop body that
+  /// was lowered meanwhile may have read it as known.
+  bool has_moved(size_t point) const;
+
+  bool is_frozen = false;  ///< Whether nameless tensors are weights rather than stray attributes.
 
  private:
   struct Home {
     IValue keep_alive;
     Block* block = nullptr;
     Value* value = nullptr;
+    size_t made_at = 0;
   };
 
   Block* home_of(const IValue& symbol) const;
+  void note_move(const IValue& symbol);
   Value* move_into_graph(const IValue& container);
   Value* cell(const IValue& object, size_t slot) const;
 
@@ -60,7 +66,8 @@ class Symbols {
   llvm::DenseMap<const void*, Home> homes_;
   llvm::DenseMap<std::pair<const void*, size_t>, Value*> cells_;
   llvm::DenseMap<std::pair<const void*, size_t>, Value*> saved_tensors_;
-  size_t moves_ = 0;
+  std::vector<std::pair<size_t, size_t>> moves_;  ///< When each was made, and when it moved.
+  size_t clock_ = 0;
   int depth_ = 0;
 };
 

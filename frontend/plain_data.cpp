@@ -1,0 +1,100 @@
+#include "frontend/plain_data.h"
+
+#include <ATen/core/class_type.h>
+#include <llvm/ADT/StringRef.h>
+#include <torch/csrc/jit/serialization/unpickler.h>
+
+#include <set>
+
+#include "bridge/values.h"
+#include "frontend/inputs.h"
+#include "ir/error.h"
+#include "ir/text.h"
+
+namespace torchvet {
+namespace {
+
+using c10::IValue;
+
+constexpr int kDeepestHolder = 64;
+constexpr std::string_view kOrderedDict(
+    "\x80\x02"
+    "ccollections\nOrderedDict\nq\0)R",
+    31);
+/// LibTorch refuses this class outright, but asks about one from another module.
+constexpr std::string_view kSize = "ctorch\nSize\n";
+constexpr std::string_view kRenamedSize = "cTorch\nSize\n";
+
+[[noreturn]] void refuse(const std::string& name) {
+  throw InputError(format(
+      "it holds a {0}, and only tensors, numbers, tuples, lists and dicts can be read; save those",
+      name));
+}
+
+/// The unpickler wants an object for each instance of a class. This one only holds its state.
+c10::StrongTypePtr holder_type(const c10::QualifiedName& name) {
+  const auto type = c10::ClassType::create(name, {});
+  type->addAttribute("state", c10::AnyType::get());
+  return {nullptr, type};
+}
+
+IValue content_of(const std::string& name, const IValue& state) {
+  if (name == "Torch.Size" || name == "torch._utils._rebuild_parameter_with_state")
+    return state.toTupleRef().elements().at(0);
+  if (!state.isGenericDict() || name.starts_with("torch.nn.")) refuse(name);
+  const c10::impl::GenericDict fields = state.toGenericDict();
+  const bool wraps_dict = fields.contains("data") && fields.at("data").isGenericDict();
+  return wraps_dict ? fields.at("data") : state;
+}
+
+IValue unwrapped(const IValue& value, bool shapes_only, int depth = 0) {
+  TORCH_CHECK(depth < kDeepestHolder, "it is nested too deeply");
+  return map_leaves(value, "", [&](const IValue& leaf, const std::string&) -> IValue {
+    if (leaf.isObject()) return unwrapped(leaf.toObjectRef().getSlot(0), shapes_only, depth + 1);
+    return shapes_only && leaf.isTensor() ? placeholder(type_of(leaf.toTensor())) : leaf;
+  });
+}
+
+}  // namespace
+
+IValue read_plain_data(const Archive& archive, const std::string& name, bool shapes_only) {
+  std::string pickle(archive.read(name + ".pkl").view);
+  if (const size_t at = pickle.find(kSize); at != std::string::npos)
+    pickle.replace(at, kSize.size(), kRenamedSize);
+  // LibTorch reads every OrderedDict as None. The outermost can be made a dict by its opcodes, in a
+  // pair with the class, which tensors refer to later.
+  const bool is_ordered = pickle.starts_with(kOrderedDict);
+  if (is_ordered) {
+    pickle.replace(kOrderedDict.size() - 2, 2, "}");
+    pickle.insert(pickle.size() - 1, "\x86");
+  }
+
+  std::set<std::string> unbuilt;
+  const auto resolve = [&](const c10::QualifiedName& type) -> c10::StrongTypePtr {
+    const std::string& spelled = type.qualifiedName();
+    // TorchScript tags each list and dict with its type.
+    if (spelled.ends_with(']')) return {nullptr, torch::jit::Unpickler::defaultTypeParser(spelled)};
+    unbuilt.insert(spelled);
+    return holder_type(type);
+  };
+  const auto build = [&](const c10::StrongTypePtr& type, const IValue& state) {
+    const std::string spelled = type.type_->expectRef<c10::ClassType>().name()->qualifiedName();
+    auto holder = c10::ivalue::Object::create(type, 1);
+    holder->setSlot(0, content_of(spelled, state));
+    unbuilt.erase(spelled);
+    return holder;
+  };
+  IValue data;
+  try {
+    data = archive.unpickle(name, pickle, {resolve, build, shapes_only});
+  } catch (const std::exception& error) {
+    if (!unbuilt.empty()) refuse(*unbuilt.begin());
+    if (reason_of(error).starts_with("isGenericDict")) refuse("nested OrderedDict");
+    throw;
+  }
+  // The unpickler drops the fields of a namedtuple without a word.
+  if (!unbuilt.empty()) refuse(*unbuilt.begin());
+  return unwrapped(is_ordered ? data.toTupleRef().elements().at(1) : data, shapes_only);
+}
+
+}  // namespace torchvet
