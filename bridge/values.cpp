@@ -172,6 +172,11 @@ Stack stack_for(const TorchOperator& op, llvm::ArrayRef<Argument> arguments, Val
                : unpinned ? c10::IValue(false)
                           : coerced(std::move(stack[i]), formals[i].type(), device);
   }
+  // `torch.tensor([])` needs an element type, and has no element to take it from.
+  const bool from_list =
+      op.schema().name() == "aten::tensor" || op.schema().name() == "aten::as_tensor";
+  if (from_list && stack[0].isList() && stack[0].toListRef().empty())
+    stack[0] = c10::List<double>();
   return stack;
 }
 

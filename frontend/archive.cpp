@@ -64,7 +64,7 @@ Bytes map_file(const std::string& path) {
   std::error_code error;
   auto region = std::make_shared<fs::mapped_file_region>(descriptor, fs::mapped_file_region::priv,
                                                          status.getSize(), 0, error);
-  fs::closeFile(descriptor);
+  std::ignore = fs::closeFile(descriptor);
   require(error);
   return {{region->const_data(), region->size()}, region};
 }

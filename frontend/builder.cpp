@@ -206,7 +206,7 @@ std::optional<Stack> Builder::compute(const TorchOperator& op, const Node& node)
   });
   const bool makes_tensors = llvm::any_of(op.schema().returns(), [](const c10::Argument& result) {
     return result.type()->kind() == c10::TypeKind::TensorType ||
-           result.type()->containedTypes().size() > 0;
+           !result.type()->containedTypes().empty();
   });
   const bool stays_small =
       node.spec != nullptr && !node.spec->is_random &&

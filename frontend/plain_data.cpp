@@ -4,8 +4,6 @@
 #include <llvm/ADT/StringRef.h>
 #include <torch/csrc/jit/serialization/unpickler.h>
 
-#include <set>
-
 #include "bridge/values.h"
 #include "frontend/inputs.h"
 #include "ir/error.h"
@@ -69,31 +67,31 @@ IValue read_plain_data(const Archive& archive, const std::string& name, bool sha
     pickle.insert(pickle.size() - 1, "\x86");
   }
 
-  std::set<std::string> unbuilt;
+  std::vector<std::string> unbuilt;  // Outermost first.
   const auto resolve = [&](const c10::QualifiedName& type) -> c10::StrongTypePtr {
     const std::string& spelled = type.qualifiedName();
     // TorchScript tags each list and dict with its type.
     if (spelled.ends_with(']')) return {nullptr, torch::jit::Unpickler::defaultTypeParser(spelled)};
-    unbuilt.insert(spelled);
+    unbuilt.push_back(spelled);
     return holder_type(type);
   };
   const auto build = [&](const c10::StrongTypePtr& type, const IValue& state) {
     const std::string spelled = type.type_->expectRef<c10::ClassType>().name()->qualifiedName();
     auto holder = c10::ivalue::Object::create(type, 1);
     holder->setSlot(0, content_of(spelled, state));
-    unbuilt.erase(spelled);
+    std::erase(unbuilt, spelled);
     return holder;
   };
   IValue data;
   try {
     data = archive.unpickle(name, pickle, {resolve, build, shapes_only});
   } catch (const std::exception& error) {
-    if (!unbuilt.empty()) refuse(*unbuilt.begin());
+    if (!unbuilt.empty()) refuse(unbuilt.front());
     if (reason_of(error).starts_with("isGenericDict")) refuse("nested OrderedDict");
     throw;
   }
   // The unpickler drops the fields of a namedtuple without a word.
-  if (!unbuilt.empty()) refuse(*unbuilt.begin());
+  if (!unbuilt.empty()) refuse(unbuilt.front());
   return unwrapped(is_ordered ? data.toTupleRef().elements().at(1) : data, shapes_only);
 }
 

@@ -145,6 +145,7 @@ std::vector<Operand> add_arguments(Model& model, const Json& graph_module,
   Json specs = halves.at(0).at("children_spec");
   const Json known_names = signature.value("forward_arg_names", Json());
   std::vector<std::string> names;
+  names.reserve(specs.size());
   for (size_t i = 0; i < specs.size(); ++i) {
     names.push_back(i < known_names.size() ? known_names[i].get<std::string>()
                                            : format("arg{0}", i));
