@@ -97,8 +97,8 @@ def test_healthy(model, form, tmp_path):
 
 @every_form
 def test_constant_without_elements(form, tmp_path):
-    example = (torch.randn(3, 4),)
-    assert_equivalent(saved(EmptyConstant(), example, form, tmp_path), example)
+    model, example = EmptyConstant(), (torch.randn(3, 4),)
+    assert_equivalent(saved(model, example, form, tmp_path), example, model)
 
 
 def test_trace_keeps_the_shapes_of_its_example(tmp_path):
