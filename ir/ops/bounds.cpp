@@ -78,11 +78,17 @@ double slack(const Call& call) {
 }
 
 Range roughly(const Range& values, const Call& call) {
-  const Range wide = values.widened(slack(call));
+  if (is_integral(call.dtype())) return values;
   const double grain = 16 * limits(call.dtype()).tiniest;
-  if (is_integral(call.dtype()) || wide.without_zero().least_magnitude() > grain) return wide;
-  return wide.join(
-      Range::between(wide.low() < 0 ? -2 * grain : 0, wide.high() > 0 ? 2 * grain : 0));
+  // The processor's bfloat16 instructions flush denormals.
+  const double flushed = call.dtype() == DType::BFloat16 ? FLT_MIN : 0;
+  const auto positive_side = [&](const Range& range) {
+    if (range.positive.empty()) return Range{};
+    const double low = range.positive.low < flushed ? 0 : std::max(range.positive.low - grain, 0.0);
+    return Range::between(low, range.positive.high + grain);
+  };
+  const Range wide = values.widened(slack(call));
+  return wide.join(positive_side(wide)).join(positive_side(wide.negated()).negated());
 }
 
 double most(int64_t size) { return size < 0 ? 0x1p31 : static_cast<double>(size); }
@@ -105,10 +111,8 @@ Range partial_sum_of(const Range& terms, int64_t count, const Call& call) {
 }
 
 Range dot(const Range& a, const Range& b, int64_t count, const Call& call) {
-  Range products = times(a, b).widened(slack(call));
   // Each product is rounded before it is added, and may underflow.
-  products.zero |= products.least_magnitude() < limits(call.dtype()).tiniest;
-  return sum_of(products, count, call);
+  return sum_of(roughly(times(a, b), call), count, call);
 }
 
 void hold(Call& call, const Range& intermediate) {

@@ -79,6 +79,9 @@ class Evaluation {
   void run() {
     Box box{};
     visit(box, 0);
+    // A 16-bit result is rounded to float32 first, which can land on a tie.
+    const DType arithmetic = arithmetic_dtype(call_.dtype());
+    if (arithmetic != call_.dtype()) result_ |= result_.rounded(arithmetic).finite_part();
     call_.give(result_);
   }
 
@@ -129,7 +132,7 @@ class Evaluation {
     const bool diagonal = same_operands_ && function_.accuracy == Accuracy::Exact;
     unsigned varying = 0;
     for (unsigned i = 0; i < arity_; ++i) {
-      if (box[i].low < box[i].high && !(i == 1 && diagonal)) varying |= 1U << i;
+      if (box[i].low < box[i].high && (i != 1 || !diagonal)) varying |= 1U << i;
     }
     Spread spread;
     for (unsigned corner = varying;; corner = (corner - 1) & varying) {

@@ -18,11 +18,12 @@ Range matrix_product(const Call& call, int left, int right) {
   // Rows that add up to 1, as a softmax's do, only average the right side.
   const double total = call.abstract(left).total_along(kLastDim);
   if (total == kInf) return sums;
-  return sums.meet(Range::symmetric(total * b.magnitude() * (1 + slack(call)) * 1.001));
+  const double denormals = denormal_error(kLastDim, call.type(left));
+  return sums.meet(Range::symmetric(total * b.magnitude() * (1 + slack(call)) * 1.001 + denormals));
 }
 
 void give_with_bias(Call& call, const Range& sums, const Range& bias) {
-  call.give(plus(sums, bias.widened(slack(call))).join(bias.empty() ? sums : Range{}));
+  call.give(plus(sums, roughly(bias, call)).join(bias.empty() ? sums : Range{}));
 }
 
 void linear(Call& call) {
@@ -32,7 +33,7 @@ void linear(Call& call) {
 
 /// beta * self + alpha * product.
 void give_scaled(Call& call, const Range& product) {
-  give_with_bias(call, times(product, call.in_or("alpha", 1)).widened(slack(call)),
+  give_with_bias(call, roughly(times(product, call.in_or("alpha", 1)), call),
                  times(call.in(0), call.in_or("beta", 1)));
 }
 
