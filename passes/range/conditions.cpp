@@ -42,7 +42,7 @@ class Constraint {
     if (left.empty()) return known.empty() ? unconstrained() : Cases{};
     Value* value = operand.value();
     if (value == nullptr || left == known) return unconstrained();
-    const Cases own{Case{{value, left}}};
+    Cases own{Case{{value, left}}};
     if (depth == kDeepestCondition || value->producer == nullptr) return own;
     return both(own, through(*value->producer, left, depth + 1));
   }
@@ -85,7 +85,7 @@ class Constraint {
     const double most = is_wider ? next_above(dtype, sum.high()) : sum.high();
     const Range small = Range::between(0, sum.is_finite() ? most : kInf).join(specials);
     const Range large = Range::between(sum.low() * 0.49, kInf).join(specials);
-    const Cases bounded = both(on(x, small, depth), on(y, small, depth));
+    Cases bounded = both(on(x, small, depth), on(y, small, depth));
     if (sum.low() <= 0 || !sum.has_finite()) return bounded;
     return both(either(on(x, large, depth), on(y, large, depth)), bounded);
   }

@@ -3,6 +3,7 @@
 #include <llvm/ADT/STLExtras.h>
 
 #include <cmath>
+#include <functional>
 
 #include "ir/op_table.h"
 
@@ -20,8 +21,7 @@ bool same_within(const Operand& a, const Operand& b, int& budget) {
                       });
   };
   if (a.as<Operand::List>() != nullptr && b.as<Operand::List>() != nullptr) {
-    return all_same(*a.as<Operand::List>(), *b.as<Operand::List>(),
-                    [](const Operand& x) -> const Operand& { return x; });
+    return all_same(*a.as<Operand::List>(), *b.as<Operand::List>(), std::identity());
   }
   const Value* x = source_of(a).value();
   const Value* y = source_of(b).value();
