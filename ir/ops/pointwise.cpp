@@ -94,8 +94,8 @@ class Evaluation {
       const Range converted = given.rounded(dtype_);
       const Range wide = given.rounded(arithmetic_dtype(dtype_));
       range = wide.join(converted);
-      // Arithmetic is among those that keep it, so there it does not overflow on conversion.
-      const bool keeps = function_.accuracy == Accuracy::Exact && !is_integral(call_.dtype());
+      // Products and quotients do keep it, so there it does not overflow on conversion.
+      const bool keeps = call_.node().is_any_of("mul multiply div divide true_divide");
       if (keeps && range.has_finite()) range = range.finite_part().join(given.non_finite_part());
       // An in-place operator calculates in the wider of its operands' dtypes.
       if (call_.node().op.ends_with('_') && call_.type(input).is_tensor()) range |= given;
@@ -260,9 +260,12 @@ class Evaluation {
         fails = slope.nan || steepest * (1 + error) > room;
       }
       if (!fails && !among_poles) continue;
+      // The box of a wider operand holds its values after conversion, which are not its own.
+      const bool narrowed = limits(call_.type(i).dtype).digits > limits(dtype_).digits &&
+                            call_.type(i).dtype != DType::Unknown && !is_integral(dtype_);
       call_.gradient_hazard({.kind = finite ? Hazard::Kind::Domain : Hazard::Kind::Inherited,
                              .operand = i,
-                             .region = range_of(box[i]),
+                             .region = narrowed ? call_.in(i) : range_of(box[i]),
                              .yields = Range::non_finite()});
     }
   }

@@ -109,7 +109,12 @@ OpFamily sampling() {
               call.give(Range::between(1e-17 / rate.high(), 750 / rate.low()).finite_part());
             }),
       draws("geometric log_normal", any_positive),
-      draws("cauchy random", [](Call& call) { call.give(Range::finite(call.dtype())); }),
+      draws("random", any_finite),
+      draws("cauchy",
+            [](Call& call) {
+              any_finite(call);
+              hold(call, Range::finite(DType::Float32));  // Its tails pass the largest float16.
+            }),
       OpSpec("bernoulli", bernoulli).random().risky().zero_gradient(),
       OpSpec("multinomial", multinomial).exact().random().risky().no_gradient(),
       OpSpec("poisson", poisson).exact().random().risky().zero_gradient(),
