@@ -20,7 +20,10 @@ void set_current(Interceptor* interceptor) {
 void fallback(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack* stack) {
   // A thread of autograd's inherits the key, but not the interceptor.
   Interceptor* interceptor = current;
-  if (interceptor == nullptr) {
+  // Under vmap or grad of torch.func, the call comes again with the tensors unwrapped.
+  const bool is_transformed =
+      c10::impl::tls_is_dispatch_key_included(c10::DispatchKey::FuncTorchDynamicLayerFrontMode);
+  if (interceptor == nullptr || is_transformed) {
     op.redispatchBoxed(keys & c10::DispatchKeySet(c10::DispatchKeySet::FULL_AFTER, kKey), stack);
     return;
   }

@@ -57,6 +57,10 @@ class LiveModel {
   /// ModelError.
   virtual std::vector<at::Tensor> forward(const std::vector<at::Tensor>& inputs) = 0;
 
+  /// Inside a handler for a run's errors: throws on if the error is a KeyboardInterrupt or the
+  /// like.
+  virtual void pass_on_interrupt() {}
+
   /// Where the Python code is now. Equal stacks are the same object.
   virtual Location here() = 0;
   /// Whether it is an `nn.Parameter`.

@@ -36,11 +36,13 @@ void for_each_tensor_in(const c10::IValue& value,
 }
 
 LiveSession::LiveSession(LiveModel& model, const std::vector<HeldTensor>& held) : model_(model) {
+  const auto protect = [&](const at::Tensor& tensor) {
+    if (has_data(tensor) && tensor.has_storage() && !tensor.key_set().has(c10::DispatchKey::Python))
+      held_[tensor.storage().unsafeGetStorageImpl()].first = tensor.storage();
+  };
   for (const HeldTensor& one : held) {
-    const at::Tensor& tensor = one.tensor;
-    if (!tensor.has_storage() || tensor.is_meta() || tensor.key_set().has(c10::DispatchKey::Python))
-      continue;
-    held_[tensor.storage().unsafeGetStorageImpl()].first = tensor.storage();
+    protect(one.tensor);
+    if (one.tensor.is_leaf()) protect(one.tensor.grad());
   }
 }
 
@@ -51,19 +53,21 @@ LiveSession::~LiveSession() {
   }
 }
 
+void LiveSession::back_up(const at::Tensor& tensor) {
+  if (!tensor.has_storage()) return;
+  const auto found = held_.find(tensor.storage().unsafeGetStorageImpl());
+  if (found == held_.end()) return;
+  auto& [storage, backup] = found->second;
+  if (!backup.defined()) backup = bytes_of(storage).clone();
+}
+
 void LiveSession::back_up_written(const c10::FunctionSchema& schema, const Stack& stack) {
   for (size_t i = 0; i < stack.size(); ++i) {
     const c10::Argument& formal = schema.arguments()[i];
     // Normalisation layers update their statistics without saying so.
     const bool written = formal.alias_info() != nullptr ? formal.alias_info()->isWrite()
                                                         : formal.name().starts_with("running_");
-    if (!written) continue;
-    for_each_tensor_in(stack[i], [&](const at::Tensor& tensor) {
-      const auto found =
-          tensor.has_storage() ? held_.find(tensor.storage().unsafeGetStorageImpl()) : held_.end();
-      if (found != held_.end() && !found->second.second.defined())
-        found->second.second = bytes_of(found->second.first).clone();
-    });
+    if (written) for_each_tensor_in(stack[i], [&](const at::Tensor& tensor) { back_up(tensor); });
   }
 }
 

@@ -29,6 +29,8 @@ class LiveSession : public Interceptor, public LiveEvents {
   ~LiveSession() override;
 
   void intercept(const c10::OperatorHandle& op, Stack& stack) final;
+  /// An array that shares a tensor's memory can be written to unseen.
+  void escapes(const at::Tensor& tensor) override { back_up(tensor); }
 
  protected:
   /// Has to run the operator.
@@ -42,6 +44,7 @@ class LiveSession : public Interceptor, public LiveEvents {
   bool observing_ = true;  ///< If not, calls are only run, as in backward.
 
  private:
+  void back_up(const at::Tensor& tensor);
   void back_up_written(const c10::FunctionSchema& schema, const Stack& stack);
 
   /// The bytes of each held storage, with a copy of them once they are written to.

@@ -1,7 +1,7 @@
 #include "passes/untrained.h"
 
 #include <llvm/ADT/STLExtras.h>
-#include <llvm/ADT/StringExtras.h>
+#include <llvm/ADT/StringRef.h>
 
 #include "ir/op_table.h"
 
@@ -11,12 +11,13 @@ namespace {
 using Received = TrainingEvidence::Received;
 using Doubt = Judgement::Doubt;
 
-/// `experts.3.weight` and `experts.12.weight` give the same.
-std::string without_indices(const std::string& name) {
-  std::string stem;
-  for (const llvm::StringRef part : llvm::split(name, '.'))
-    stem += (llvm::all_of(part, llvm::isDigit) ? "#" : part.str()) + ".";
-  return stem;
+/// `experts.3.weight` and `experts.12.weight` give the same, as do `expert_3` and `expert_12`.
+std::string without_indices(std::string name) {
+  for (size_t i = name.size(); i-- > 1;) {
+    if (name[i - 1] != '.' && name[i - 1] != '_') continue;
+    name.erase(i, std::min(name.find_first_not_of("0123456789", i), name.size()) - i);
+  }
+  return llvm::StringRef(name).ltrim("0123456789").str();
 }
 
 bool has_training_neighbour(const ModuleTensor& tensor, PassManager& passes) {
@@ -87,8 +88,10 @@ Judgement judge(const ModuleTensor& tensor, PassManager& passes) {
                    [&](const CancelledBias& bias) { return bias.tensor == &tensor; }) ||
       has_training_neighbour(tensor, passes);
   if (explained) return analysed;
-  return {Reach::Zero, custom == nullptr ? passes.first_use(*tensor.value) : custom,
-          Doubt::OnlySteps};
+  if (custom != nullptr) return {Reach::Zero, custom, Doubt::OnlySteps};
+  // Code that selects by data, as a detector does its anchors, may select this part for other data.
+  return {Reach::Zero, passes.first_use(*tensor.value),
+          passes.graph().is_one_path ? Doubt::LikelyOtherPath : Doubt::OnlySteps};
 }
 
 }  // namespace torchvet

@@ -11,7 +11,7 @@ struct Judgement {
     CustomBackwardLost,  ///< An export shows a straight-through estimator as its forward alone.
     OnlySteps,           ///< The graph does not explain what the steps show.
     OtherPath,           ///< Another run of the Python code may use it.
-    LikelyOtherPath,     ///< And its neighbours in a list of layers are picked that way.
+    LikelyOtherPath,     ///< And that code picks its neighbours, or its results, by data.
   };
 
   Reach reach;

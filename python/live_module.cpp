@@ -1,7 +1,7 @@
 #include "python/live_module.h"
 
 #include <llvm/ADT/STLExtras.h>
-#include <llvm/ADT/ScopeExit.h>
+#include <torch/csrc/Exceptions.h>
 
 #include "ir/text.h"
 
@@ -53,7 +53,13 @@ void LiveModule::isolated(uint64_t seed, LiveEvents& events, llvm::function_ref<
   } catch (...) {
     thrown = std::current_exception();
   }
-  in_model([&] { subject_.attr("leave")(); });
+  in_model([&] {
+    // A Ctrl-C that came during backward would otherwise be raised in place of the clean-up.
+    std::optional<py::error_already_set> signalled;
+    if (PyErr_CheckSignals() != 0) signalled.emplace();
+    subject_.attr("leave")();
+    if (signalled) throw py::error_already_set(*signalled);
+  });
   if (thrown) std::rethrow_exception(thrown);
 }
 
@@ -68,6 +74,22 @@ std::vector<at::Tensor> LiveModule::forward(const std::vector<at::Tensor>& given
     for (const at::Tensor& tensor : given) objects.append(object_of(tensor));
     return tensors_of(subject_.attr("forward")(objects));
   });
+}
+
+void LiveModule::pass_on_interrupt() {
+  const py::gil_scoped_acquire gil;
+  try {
+    try {
+      throw;
+    } catch (python_error& error) {  // As autograd carries what a hook or a backward raises.
+      error.restore();
+      if (PyErr_Occurred() != nullptr) throw py::error_already_set();
+    }
+  } catch (py::error_already_set& error) {
+    if (!error.matches(PyExc_Exception))
+      throw Interrupted{std::move(error)};  // NOLINT(*-exception-baseclass)
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the caller deals with it.
+  }
 }
 
 bool LiveModule::is_parameter(const at::Tensor& tensor) {

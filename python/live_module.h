@@ -22,6 +22,7 @@ class LiveModule final : public LiveModel {
   void isolated(uint64_t seed, LiveEvents& events, llvm::function_ref<void()> body) override;
   void move_to(c10::Device device) override;
   std::vector<at::Tensor> forward(const std::vector<at::Tensor>& given) override;
+  void pass_on_interrupt() override;
   Location here() override;
   bool is_parameter(const at::Tensor& tensor) override;
 

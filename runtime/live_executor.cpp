@@ -129,6 +129,7 @@ Run LiveExecutor::run(const Trial& trial) {
       }
       run_backward(run, leaves, recording_.has_reentrant_checkpoint);
     } catch (const std::exception& error) {
+      model_.pass_on_interrupt();
       run.failure = {Failure::Kind::Raised, prober.last_raised, reason_of(error)};
     }
   });

@@ -5,7 +5,8 @@
 
 namespace torchvet {
 
-/// Runs the model once on its example and records that at the dispatcher. Throws ModelError.
+/// Runs the model once on its example and records that at the dispatcher. Throws ModelError,
+/// unless the model lies on several devices: then the graph ends there, with a notice.
 Model record(LiveModel& live, const InputOptions& options, Recording& recording);
 
 /// As `record`, after moving the model and its inputs to a stand-in for an accelerator. In this

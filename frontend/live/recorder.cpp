@@ -2,7 +2,6 @@
 
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <llvm/ADT/STLExtras.h>
-#include <llvm/ADT/ScopeExit.h>
 
 #include "frontend/inputs.h"
 #include "frontend/live/stand_in.h"
@@ -62,14 +61,17 @@ void Recorder::run(const std::vector<HeldTensor>& held, const std::vector<at::Te
     values_.bind(tensor,
                  add_input(result_, given.first, type_of(tensor), StandIn::data_of(given.second)));
   }
-  const auto on_exit = llvm::make_scope_exit([&] { finish(); });
   std::vector<at::Tensor> outputs;
-  {
+  try {
     const Interception on(this);
     outputs = model_.forward(inputs);
+  } catch (const ModelError&) {
+    finish();  // The graph up to there may still be of use.
+    throw;
   }
   for (const at::Tensor& output : outputs)
     builder_.graph().body.yields.push_back({value_of(output)});
+  finish();
 }
 
 void Recorder::finish() {
@@ -84,7 +86,8 @@ void Recorder::finish() {
 
 Value* Recorder::add_held(const HeldTensor& held) {
   // On the stand-in, what counts is whether it came along.
-  const Kind moved = StandIn::holds(held.tensor) ? Kind::Buffer : Kind::Attribute;
+  const bool came_along = StandIn::holds(held.tensor) || held.kind == Kind::Parameter;
+  const Kind moved = came_along ? Kind::Buffer : Kind::Attribute;
   Value* value = values_.find(held.tensor);
   const std::string name =
       held.name.empty() && (in_loss_ || StandIn::holds(held.tensor)) ? "(unnamed)" : held.name;
@@ -182,6 +185,7 @@ void Recorder::on_call(const c10::OperatorHandle& op, Stack& stack, const Site& 
 void Recorder::add_node(const c10::FunctionSchema& schema, std::vector<Operand> operands,
                         const Stack& arguments, const Stack& results, const Site& site) {
   const bool open_sizes = stand_in_device_ == nullptr && sizes_follow_data(schema, operands);
+  builder_.graph().is_one_path |= open_sizes;  // Python can read sizes unseen.
   const auto type_seen = [&](const at::Tensor& tensor) {
     return open_sizes ? Type::tensor(type_of(tensor).dtype) : type_of(tensor);
   };
@@ -271,6 +275,7 @@ void Recorder::function_ends(const std::vector<at::Tensor>& inputs,
 }
 
 void Recorder::escapes(const at::Tensor& tensor) {
+  LiveSession::escapes(StandIn::holds(tensor) ? StandIn::data_of(tensor) : tensor);
   location_ = model_.here();
   builder_.emit(op::kEscape, {{value_of(tensor)}});
   builder_.graph().is_one_path = arrays_escaped_ = true;

@@ -1,6 +1,7 @@
 #include "frontend/live/stand_in.h"
 
 #include <ATen/core/dispatch/Dispatcher.h>
+#include <ATen/ops/zeros.h>
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 
 #include "bridge/live_session.h"
@@ -50,6 +51,42 @@ bool has_results_there(const c10::FunctionSchema& schema, const Stack& stack) {
   return converts ? StandIn::holds(stack[1].toTensor()) : any;
 }
 
+/// Accelerators have kernels for more dtypes than the CPU, which then computes in float64.
+void call_on_cpu(const c10::OperatorHandle& op, Stack& stack) {
+  const at::NoGradGuard no_grad;
+  const Stack arguments = stack;
+  try {
+    op.callBoxed(stack);
+  } catch (const c10::Error& error) {
+    const std::string_view reason = error.what_without_backtrace();
+    std::optional<c10::ScalarType> missing;
+    stack.clear();
+    for (const c10::IValue& argument : arguments) {
+      stack.push_back(map_tensors(argument, [&](const at::Tensor& tensor) {
+        const std::string refusal = c10::str("not implemented for '", tensor.scalar_type(), "'");
+        if (reason.find(refusal) == std::string_view::npos) return tensor;
+        missing = tensor.scalar_type();
+        return tensor.to(tensor.is_complex() ? at::kComplexDouble : at::kDouble);
+      }));
+    }
+    if (!missing) throw;
+    op.callBoxed(stack);
+    for (c10::IValue& result : stack) {
+      result = map_tensors(result, [&](const at::Tensor& tensor) {
+        const auto wide = c10::isComplexType(*missing) ? at::kComplexDouble : at::kDouble;
+        return tensor.scalar_type() == wide ? tensor.to(*missing) : tensor;
+      });
+    }
+  }
+}
+
+bool needs_gradient(const c10::FunctionSchema& schema, const Stack& stack) {
+  bool any = false;
+  for (const c10::IValue& argument : stack)
+    for_each_tensor_in(argument, [&](const at::Tensor& tensor) { any |= tensor.requires_grad(); });
+  return any && at::GradMode::is_enabled() && schema.name() != "aten::detach";
+}
+
 }  // namespace
 
 StandIn::StandIn() {
@@ -64,6 +101,7 @@ StandIn::~StandIn() {
 c10::Device StandIn::device() { return {kType, 0}; }
 
 at::Tensor StandIn::data_of(const at::Tensor& tensor) {
+  if (tensor.is_meta()) return at::zeros(tensor.sizes(), tensor.options().device(at::kCPU));
   if (!holds(tensor)) return tensor.is_cpu() ? tensor : tensor.cpu();
   return *static_cast<const at::Tensor*>(tensor.storage().data_ptr().get_context());
 }
@@ -73,7 +111,10 @@ void StandIn::call(const c10::OperatorHandle& op, Stack& stack) {
   // Module.to() asks this, and on a no makes new parameters instead of changing the user's.
   if (schema.name() == "aten::_has_compatible_shallow_copy_type") return op.callBoxed(stack);
   const bool there = has_results_there(schema, stack);
+  // Autograd records nothing here, but hooks and checkpoints look at the flag.
+  const bool tracked = needs_gradient(schema, stack);
   std::vector<std::pair<at::Tensor, at::Tensor>> operands;
+  at::Tensor crossing;  // What a conversion would hand back as it is, but for the devices.
   for (size_t i = 0; i < stack.size(); ++i) {
     const c10::AliasInfo* alias = schema.arguments()[i].alias_info();
     const bool written = alias != nullptr && alias->isWrite();
@@ -83,13 +124,11 @@ void StandIn::call(const c10::OperatorHandle& op, Stack& stack) {
       if (written ||
           (alias != nullptr && holds(tensor) == there && schema.name() != "aten::detach"))
         operands.emplace_back(data, tensor);
+      if (i == 0 && holds(tensor) != there) crossing = data;
       return data;
     });
   }
-  {
-    const at::NoGradGuard no_grad;
-    op.callBoxed(stack);
-  }
+  call_on_cpu(op, stack);
   for (c10::IValue& result : stack) {
     result = map_tensors(result, [&](const at::Tensor& data) {
       for (const auto& [given, original] : operands) {
@@ -99,7 +138,12 @@ void StandIn::call(const c10::OperatorHandle& op, Stack& stack) {
         }
         return original;
       }
-      return there ? stand_in_for(data) : data;
+      // A transfer copies, so that no write on the stand-in reaches the user's tensors.
+      at::Tensor own = data.is_same(crossing) ? data.detach().clone() : data;
+      if (!there) return own;
+      at::Tensor moved = stand_in_for(own);
+      if (tracked && data.is_floating_point()) moved.set_requires_grad(true);
+      return moved;
     });
   }
 }

@@ -1,3 +1,5 @@
+#include <map>
+
 #include "passes/rules/grouping.h"
 #include "passes/rules/rules.h"
 
@@ -7,6 +9,7 @@ namespace {
 void run(PassManager& passes, Findings& findings) {
   std::vector<TensorGroup> groups;
   std::vector<const ModuleTensor*> seen;
+  std::map<std::string, const Node*> lists;
   for (const Meeting& meeting : passes.meetings()) {
     const ModuleTensor* tensor = meeting.pinned.tensor;
     if (tensor == nullptr || tensor->kind != ModuleTensor::Kind::Attribute ||
@@ -14,7 +17,10 @@ void run(PassManager& passes, Findings& findings) {
       continue;
     }
     seen.push_back(tensor);
-    add_by_line(groups, meeting.node, *tensor);
+    // One plain list of layers is one cause, on however many lines its weights are used.
+    const std::string list = tensor->names.empty() ? "" : sequence_in(tensor->names[0]);
+    const Node* node = list.empty() ? meeting.node : lists.try_emplace(list, meeting.node).first->second;
+    add_by_line(groups, node, *tensor);
   }
   for (const TensorGroup& group : groups) {
     const std::string subject = group.names.empty()
@@ -24,7 +30,8 @@ void run(PassManager& passes, Findings& findings) {
     Finding& finding =
         findings.certain(group.node, subject + " on the CPU when the model moves").finding;
     finding.tensors = group.names;
-    finding.fix =
+    const bool in_list = !group.names.empty() && !sequence_in(group.names[0]).empty();
+    finding.fix = in_list ? "keep layers in an nn.ModuleList, and each tensor with self.register_buffer(name, tensor)" :
         "keep it with self.register_buffer(name, tensor), or move it here with .to(x.device)";
   }
 }

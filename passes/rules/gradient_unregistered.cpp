@@ -4,14 +4,6 @@
 namespace torchvet::rules {
 namespace {
 
-/// Whether the name goes through a list or tuple, as `blocks.0.weight` does.
-bool is_in_sequence(const std::string& name) {
-  for (size_t dot = name.find('.'); dot != std::string::npos; dot = name.find('.', dot + 1)) {
-    if (std::isdigit(static_cast<unsigned char>(name[dot + 1])) != 0) return true;
-  }
-  return false;
-}
-
 void run(PassManager& passes, Findings& findings) {
   const auto is_loose = [&](const ModuleTensor& tensor) {
     return tensor.kind != ModuleTensor::Kind::Parameter && tensor.requires_grad &&
@@ -22,9 +14,9 @@ void run(PassManager& passes, Findings& findings) {
   if (Finding* finding = report_together(passes, findings, is_loose, "needs a gradient but is",
                                          "need gradients but are",
                                          " not in parameters(), so no optimizer gets there")) {
-    finding->fix = is_in_sequence(finding->tensors[0])
+    finding->fix = !sequence_in(finding->tensors[0]).empty()
                        ? "keep layers in an nn.ModuleList and tensors in an nn.ParameterList"
-                       : "assign it as nn.Parameter(...), after any conversion";
+                       : "assign it as nn.Parameter(...), after any conversion, and keep a dict of layers in an nn.ModuleDict";
   }
   std::vector<TensorGroup> nameless;
   for (const ModuleTensor& tensor : passes.graph().tensors) {

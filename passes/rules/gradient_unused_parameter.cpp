@@ -30,7 +30,8 @@ return self.head(hidden)   # `mix` trains
 Quiet for tied weights of which one name is read, and for a parameter that a scripted model reads
 only in the mode (train or eval) that it was not saved in. An export on the meta device loses ties,
 so there it is quiet for a parameter with the shape of one that is read. For a live model whose
-Python picks its layers by data or by chance, it is a note if other layers of the same list train.)"},
+Python picks its layers by data or by chance, it is a warning, and a note if other layers of the same
+list train.)"},
     run,
     Subject::Training};
 

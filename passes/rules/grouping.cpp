@@ -8,6 +8,13 @@ std::string TensorGroup::sentence(std::string_view singular, std::string_view pl
   return listed(names) + " " + std::string(names.size() == 1 ? singular : plural);
 }
 
+std::string sequence_in(const std::string& name) {
+  for (size_t dot = name.find('.'); dot != std::string::npos; dot = name.find('.', dot + 1)) {
+    if (std::isdigit(static_cast<unsigned char>(name[dot + 1])) != 0) return name.substr(0, dot);
+  }
+  return "";
+}
+
 bool on_same_line(const Node* a, const Node* b) {
   const Frame* first = a == nullptr ? nullptr : a->location.user_frame();
   const Frame* second = b == nullptr ? nullptr : b->location.user_frame();

@@ -20,6 +20,9 @@ struct TensorGroup {
 /// Adds the tensor to the group of the node's source line.
 void add_by_line(std::vector<TensorGroup>& groups, const Node* node, const ModuleTensor& tensor);
 
+/// The list or tuple that a name goes through, as `blocks` in `blocks.0.weight`, or else "".
+std::string sequence_in(const std::string& name);
+
 bool on_same_line(const Node* a, const Node* b);
 
 /// States one finding about all the tensors that `applies` to, if there are any, at the first use

@@ -1,11 +1,11 @@
 """The `torchvet` command inside Python, for `file.py:function` targets and `devices`."""
 
 import contextlib
-import importlib
-import runpy
+import importlib.util
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from torch import nn
@@ -16,15 +16,27 @@ from torchvet._live import Subject
 from torchvet._native import InputError
 
 
+def import_file(path: Path) -> ModuleType:
+    """Imports it as a module of its folder, since libraries look a class's module up by name."""
+    if not path.is_file():
+        raise InputError("there is no such file; check the path")
+    sys.path.insert(0, str(path.resolve().parent))
+    name = path.stem.replace(".", "_")
+    while name in sys.modules:
+        name += "_"
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec is not None and spec.loader is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
 def find_function(source: str, name: str) -> Callable[[], Any]:
-    if source.endswith(".py"):
-        if not Path(source).is_file():
-            raise InputError("there is no such file; check the path")
-        sys.path.insert(0, str(Path(source).resolve().parent))
-        names = runpy.run_path(source, run_name=f"_torchvet_{Path(source).stem}")
-    else:
-        names = vars(importlib.import_module(source))
-    function: Callable[[], Any] | None = names.get(name)
+    sys.argv = [source]  # A training script may parse its command line.
+    module = (
+        import_file(Path(source)) if source.endswith(".py") else importlib.import_module(source)
+    )
+    function: Callable[[], Any] | None = getattr(module, name, None)
     if function is None or not callable(function):
         raise InputError(
             f"{source} has no function `{name}`; name one that returns (model, example)"
@@ -43,7 +55,12 @@ def load(target: str) -> Subject:
         raise InputError(f"it raises ({reason}); make `{name}()` run on its own first") from error
     if not (isinstance(built, tuple) and len(built) in (2, 3) and isinstance(built[0], nn.Module)):
         raise InputError(f"`{name}` returns a {type(built).__name__}; return (model, example)")
-    return Subject(built[0], built[1], name=target, **(built[2] if len(built) == 3 else {}))
+    options = built[2] if len(built) == 3 else {}
+    if not isinstance(options, dict) or not set(options) <= {"loss", "target", "optimizer"}:
+        raise InputError(
+            f"`{name}` returns a third value; make it a dict of loss, target, optimizer"
+        )
+    return Subject(built[0], built[1], name=target, **options)
 
 
 if __name__ == "__main__":

@@ -1,21 +1,25 @@
 """Matches an example to `forward`'s parameters."""
 
+import copy
 import dataclasses
 import inspect
+import re
 from collections.abc import Mapping
 from typing import Any
 
 import torch
 from torch import nn
 from torch.nn.parallel import DataParallel, DistributedDataParallel
+from torch.nn.utils.rnn import PackedSequence
 
 from torchvet._native import InputError
+from torchvet._walk import tensors_in, walk
 
 Parameter = inspect.Parameter
 
 
 def unwrapped(model: nn.Module) -> nn.Module:
-    """The model inside DDP or torch.compile, whose collectives and compiler a check has no use for."""
+    """The model inside DDP or torch.compile. A check has no use for collectives or a compiler."""
     while True:
         if isinstance(model, (DataParallel, DistributedDataParallel)):
             model = model.module
@@ -25,11 +29,32 @@ def unwrapped(model: nn.Module) -> nn.Module:
             return model
 
 
+def bypass_parallel_wrappers(model: nn.Module) -> None:
+    """As `unwrapped`, for parts of the model. This sets attributes, which a snapshot takes back."""
+    for module in model.modules():
+        if isinstance(module, (DataParallel, DistributedDataParallel)):
+            vars(module)["forward"] = module.module.__call__
+
+
 def _parameters_of(model: nn.Module) -> list[Parameter]:
     if isinstance(model, torch.jit.ScriptModule):
         schema = model.forward.schema  # type: ignore[attr-defined]
         return [Parameter(a.name, Parameter.POSITIONAL_OR_KEYWORD) for a in schema.arguments[1:]]
     return list(inspect.signature(model.forward).parameters.values())
+
+
+def _positional(example: object, parameters: list[Parameter], required: int) -> list[object]:
+    """A plain tuple holds the arguments. A list or a named tuple may also be the only one."""
+    if not isinstance(example, (tuple, list)):
+        return [example]
+    if type(example) is tuple or required > 1 or not parameters:
+        return list(example)
+    wants_list = re.search(r"\b(list|List|Sequence|Iterable)\b", str(parameters[0].annotation))
+    kinds = [parameter.kind for parameter in parameters]
+    room = sum(kind <= Parameter.POSITIONAL_OR_KEYWORD for kind in kinds)
+    is_too_long = len(example) > room and Parameter.VAR_POSITIONAL not in kinds
+    is_one = wants_list or is_too_long or (isinstance(example, tuple) and required == 1)
+    return [example] if is_one else list(example)
 
 
 def bind(model: nn.Module, example: object) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -42,21 +67,35 @@ def bind(model: nn.Module, example: object) -> tuple[dict[str, Any], dict[str, A
         known = Parameter.VAR_KEYWORD in kinds or set(example) <= {p.name for p in parameters}
         if known and required <= set(example):
             return {}, dict(example)
-    values = list(example) if isinstance(example, (tuple, list)) else [example]
+    values = _positional(example, parameters, len(required))
     if len(values) > len(names) and Parameter.VAR_POSITIONAL not in kinds:
-        if len(required) != 1:
-            raise InputError(
-                f"the example has {len(values)} values, but forward takes {', '.join(names) or 'none'}"
-            )
-        if isinstance(example, list) or hasattr(example, "_fields"):
-            values = [example]
-        else:
-            raise InputError(
-                f"the example has {len(values)} values, but forward takes {', '.join(names)}; "
-                "give labels for the loss as target=, or wrap a tuple that is one argument in another"
-            )
+        takes = ", ".join(names) or "none"
+        raise InputError(
+            f"the example has {len(values)} values, but forward takes {takes}; "
+            "give labels for the loss as target=, or wrap a tuple that is one argument in another"
+        )
     names += [f"args.{i}" for i in range(len(values) - len(names))]
     return dict(zip(names, values, strict=False)), {}
+
+
+def inputs_in(value: object, name: str) -> dict[str, torch.Tensor]:
+    """The tensors of an argument that are data, which a packed sequence's bookkeeping is not."""
+    objects = (obj for _, obj in walk(value, into_modules=False))
+    sizes = {id(obj.batch_sizes) for obj in objects if isinstance(obj, PackedSequence)}
+    return {path: t for path, t in tensors_in(value, name).items() if id(t) not in sizes}
+
+
+def copy_with(arguments: Any, tensors: dict[int, torch.Tensor]) -> Any:
+    """A copy for a run to change, with other tensors by id. It shares what cannot be copied."""
+    memo: dict[int, Any] = dict(tensors)
+    objects = [obj for _, obj in walk(arguments, into_modules=False)]
+    memo |= {id(obj): obj for obj in objects if isinstance(obj, nn.Module)}
+    for obj in reversed(objects):
+        try:
+            copy.deepcopy(obj, memo)
+        except Exception:  # A lock, an open file or the like.
+            memo[id(obj)] = obj
+    return copy.deepcopy(arguments, memo)
 
 
 def plain(value: object) -> Any:

@@ -1,5 +1,6 @@
 """`torchvet.check` and its report."""
 
+import fnmatch
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -71,6 +72,14 @@ def _ends(ranges: Mapping[str, Ends]) -> dict[str, Ends]:
         raise InputError(f'{ranges!r} are no ranges; write them as {{"x": (0, 1)}}') from error
 
 
+def _require_parameters(subject: Subject, globs: list[str]) -> None:
+    names = [held.path for held in subject.held()]
+    for glob in globs:
+        if not fnmatch.filter(names, glob) and not fnmatch.filter(names, f"{glob}.*"):
+            hint = f"; they have names such as `{names[0]}`" if names else ""
+            raise InputError(f"frozen={glob!r} matches no parameter{hint}")
+
+
 def check(
     model: nn.Module | str | os.PathLike[str],
     example: object = None,
@@ -95,6 +104,7 @@ def check(
     """
     if weights not in ("trained", "saved"):
         raise InputError(f"weights={weights!r} is not known; use 'trained' or 'saved'")
+    frozen = _several(frozen)
     subject: Subject | str
     if isinstance(model, nn.Module):
         if example is None:
@@ -102,10 +112,11 @@ def check(
                 "a module needs an example; give what forward takes, or () for nothing"
             )
         subject, example = Subject(model, example, loss, target, optimizer), None
+        _require_parameters(subject, frozen)
     elif not isinstance(model, (str, os.PathLike)):
         raise InputError(f"a {type(model).__name__} cannot be checked; give an nn.Module or a path")
-    elif loss is not None or optimizer is not None:
-        raise InputError("loss= and optimizer= need the module itself, not an archive")
+    elif loss is not None or target is not None or optimizer is not None:
+        raise InputError("loss=, target= and optimizer= need the module itself, not an archive")
     else:
         subject = os.fspath(model)
     if output_range is not None and not isinstance(output_range, Mapping):
@@ -116,7 +127,7 @@ def check(
             plain(example),
             _ends(ranges or {}),
             _ends(output_range or {}),
-            _several(frozen),
+            frozen,
             weights == "trained",
             static,
             "" if witness_dir is None else os.fspath(witness_dir),

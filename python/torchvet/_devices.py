@@ -1,11 +1,14 @@
 """The devices of this machine."""
 
+import contextlib
 import gc
 import os
 import platform
+import re
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 
 import torch
 
@@ -31,18 +34,31 @@ class Devices(list[DeviceInfo]):
             f"{one.total_memory / 2**30:.1f} GiB free"
             for one in self
         ]
-        cudnn = torch.backends.cudnn.version()  # type: ignore[no-untyped-call]
-        versions = f"torch {torch.__version__}, CUDA {torch.version.cuda or 'none'}, cuDNN {cudnn or 'none'}"
+        cuda = torch.version.cuda or "none"
+        cudnn = torch.backends.cudnn.version() or "none"  # type: ignore[no-untyped-call]
+        versions = f"torch {torch.__version__}, CUDA {cuda}, cuDNN {cudnn}"
         return "\n".join([*lines, versions])
 
 
 def parse_device(device: DeviceLike) -> torch.device:
-    try:
-        if isinstance(device, int):
-            return torch.device("cuda", device)
-        return torch.device(device.strip().lower() if isinstance(device, str) else device)
-    except (RuntimeError, TypeError) as error:
-        raise InputError(f"{device!r} is no device; write cpu, cuda, cuda:1 or mps") from error
+    """A number is a CUDA device."""
+    if isinstance(device, torch.device):
+        return device
+    text = f"cuda:{device}" if isinstance(device, int) else str(device).strip().lower()
+    with contextlib.suppress(RuntimeError):
+        # torch keeps an index in one byte, and would take cuda:256 for cuda:0.
+        if str(parsed := torch.device(text)) == text:
+            return parsed
+    raise InputError(f"{device!r} is no device; write cpu, cuda, cuda:1 or mps")
+
+
+def _host_memory() -> tuple[int, int]:
+    """Total and free bytes. File caches count as free, where the system tells them apart."""
+    total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    with contextlib.suppress(OSError):
+        if found := re.search(r"MemAvailable: *(\d+) kB", Path("/proc/meminfo").read_text()):
+            return total, int(found[1]) * 1024
+    return total, total
 
 
 def devices() -> Devices:
@@ -59,9 +75,7 @@ def devices() -> Devices:
                 torch.device("mps"), "Metal", total, total - torch.mps.driver_allocated_memory()
             )
         )
-    total, free = (
-        os.sysconf("SC_PAGE_SIZE") * os.sysconf(f"SC_{kind}_PAGES") for kind in ("PHYS", "AVPHYS")
-    )
+    total, free = _host_memory()
     found.append(
         DeviceInfo(torch.device("cpu"), f"{os.cpu_count()} {platform.machine()} cores", total, free)
     )
@@ -76,9 +90,9 @@ def _is_available(device: torch.device) -> bool:
 
 
 def best_device(prefer: DeviceLike | Iterable[DeviceLike] | None = None) -> torch.device:
-    """The first of `prefer` that this machine has, and else CUDA, MPS or the CPU, with a warning."""
-    named = [prefer] if isinstance(prefer, (torch.device, str, int)) else prefer or []
-    wanted = [parse_device(one) for one in named]
+    """The first of `prefer` that exists, else CUDA, MPS or the CPU. It warns if it falls back."""
+    named = prefer if isinstance(prefer, Iterable) and not isinstance(prefer, str) else [prefer]
+    wanted = [parse_device(one) for one in named if one is not None]
     usual = map(torch.device, ("cuda", "mps", "cpu"))
     best = next(filter(_is_available, (*wanted, *usual)))
     if wanted and best != wanted[0]:

@@ -1,9 +1,9 @@
 """A live model as the C++ driver calls it: see bridge/live_model.h."""
 
 import contextlib
-import copy
 import sys
 import threading
+import warnings
 from collections.abc import Callable, Iterable
 from types import CodeType, FrameType
 from typing import Any
@@ -11,9 +11,16 @@ from typing import Any
 import torch
 from torch import nn
 
-from torchvet._arguments import bind, plain, unwrapped
+from torchvet._arguments import (
+    bind,
+    bypass_parallel_wrappers,
+    copy_with,
+    inputs_in,
+    plain,
+    unwrapped,
+)
 from torchvet._frames import Frame, frame_at, is_own
-from torchvet._hooks import reporting_to
+from torchvet._hooks import postponing_interrupts, reporting_to, standing_in
 from torchvet._native import Events, InputError
 from torchvet._snapshot import Snapshot, python_generators, seed_generators
 from torchvet._walk import Held, held_by, tensors_in, walk
@@ -36,7 +43,10 @@ def _optimized_ids(optimizer: Optimizers | None) -> set[int] | None:
     if optimizer is None:
         return None
     optimizers: Any = [optimizer] if hasattr(optimizer, "param_groups") else optimizer
-    return {id(p) for one in optimizers for group in one.param_groups for p in group["params"]}
+    try:
+        return {id(p) for one in optimizers for group in one.param_groups for p in group["params"]}
+    except (AttributeError, TypeError) as error:
+        raise InputError("optimizer= takes a torch.optim.Optimizer, or a list of them") from error
 
 
 class Subject:
@@ -53,6 +63,8 @@ class Subject:
     ) -> None:
         if target is not None and loss is None:
             raise InputError("target= is the second argument of the loss; give loss= too")
+        if loss is not None and not callable(loss):
+            raise InputError("loss= takes a function of the model's output, not its result")
         if any(map(nn.parameter.is_lazy, (*model.parameters(), *model.buffers()))):
             raise InputError(
                 "the model has lazy layers without weights; call it once before the check"
@@ -62,11 +74,12 @@ class Subject:
         self._paths = {id(obj): path for path, obj in walk(model) if isinstance(obj, nn.Module)}
         self._paths |= {id(module): path for path, module in model.named_modules()}
         self._caller = _caller()
+        self._has_run = False
         self.name = name or type(self._inner).__name__
         self.training = model.training
 
         self._args, self._kwargs = bind(self._inner, example)
-        self._targets = {} if target is None else {"target": target}
+        self._targets: dict[str, Any] = {} if target is None else {"target": target}
         if "target" in self._args or "target" in self._kwargs:
             self._targets = {f"loss.{name}": value for name, value in self._targets.items()}
         self.inputs: dict[str, torch.Tensor] = {}
@@ -74,7 +87,7 @@ class Subject:
             for argument, value in group.items():
                 if any(value is other for other in self.inputs.values()):
                     value = group[argument] = value.detach()
-                self.inputs |= tensors_in(value, argument)
+                self.inputs |= inputs_in(value, argument)
 
     def plain_arguments(self) -> list[tuple[str, object, bool]]:
         positional = [(name, plain(value), False) for name, value in self._args.items()]
@@ -95,26 +108,28 @@ class Subject:
             stack.enter_context(_ONE_RUN_AT_A_TIME)
             stack.callback(Snapshot((self._model, self._loss)).restore)
             stack.enter_context(reporting_to(events))
+            if self._has_run:  # The first run has shown the model's warnings.
+                stack.enter_context(warnings.catch_warnings())
+                warnings.simplefilter("ignore")
+            self._has_run = True
+            bypass_parallel_wrappers(self._inner)
             seed_generators(seed)
             self._undo = stack.pop_all()
 
     def leave(self) -> None:
-        del self._events
-        self._undo.close()
+        with postponing_interrupts():
+            del self._events
+            self._undo.close()
 
     def move_to(self, device: str) -> None:
+        self._undo.enter_context(standing_in(torch.device(device)))
         for module in (self._inner, self._loss):
             if isinstance(module, nn.Module):
                 module.to(device)
 
     def forward(self, inputs: list[torch.Tensor]) -> list[torch.Tensor]:
-        given = (self._args, self._kwargs, self._targets)
-        memo: dict[int, Any] = dict(zip(map(id, self.inputs.values()), inputs, strict=True))
-        modules = (obj for _, obj in walk(given, into_modules=False) if isinstance(obj, nn.Module))
-        args, kwargs, targets = copy.deepcopy(
-            given, memo | {id(module): module for module in modules}
-        )
-
+        tensors = dict(zip(map(id, self.inputs.values()), inputs, strict=True))
+        args, kwargs, targets = copy_with((self._args, self._kwargs, self._targets), tensors)
         generators = python_generators()
         output = self._inner(*args.values(), **kwargs)
         if self._loss is not None:

@@ -1,20 +1,22 @@
 """Moves every tensor that an object holds, registered or not."""
 
+import contextlib
+import inspect
 from collections import deque
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import torch
 from torch import nn
+from torch.nn.utils.rnn import PackedSequence
 
 from torchvet._devices import DeviceLike, parse_device
 from torchvet._native import InputError
-from torchvet._walk import dict_of, items_of, slots_of, walk
+from torchvet._walk import dict_of, items_of, script_attributes_of, slots_of, tensors_in, walk
 
 T = TypeVar("T")
 Convert = Callable[[torch.Tensor], torch.Tensor]
 
-_TRACKERS = ("device", "_device", "dtype", "_dtype")
 _RESETS = ("reset_cache", "reset_forward_cache")
 
 
@@ -65,7 +67,10 @@ class _Mover:
 
     def _moved_tensor(self, tensor: torch.Tensor) -> torch.Tensor:
         if not tensor.is_leaf:
-            return self._convert(tensor)
+            base = tensor._base
+            if base is None or self._shared.get(id(base), 0) != self._shared.get(id(tensor)):
+                return self._convert(tensor)
+            return _view_of(tensor, self.moved(base))  # It keeps its way back to a parameter.
         with torch.no_grad():
             moved = self._converted(tensor)
             grad = None if tensor.grad is None or moved is tensor else self._convert(tensor.grad)
@@ -76,16 +81,20 @@ class _Mover:
             tensor.data, moved = moved, tensor
         elif isinstance(tensor, nn.Parameter):
             moved = nn.Parameter(moved, tensor.requires_grad)
-        moved.requires_grad_(tensor.requires_grad).grad = grad
+        moved.requires_grad, moved.grad = tensor.requires_grad, grad
         return moved
 
     def moved(self, obj: Any) -> Any:
         """A tensor or a tuple is replaced; anything else is changed in place by `update`."""
-        if id(obj) not in self._replacements and isinstance(obj, torch.Tensor):
+        if id(obj) in self._replacements:
+            return self._replacements[id(obj)]
+        # `isinstance` would ask a proxy for its class, which can raise.
+        if issubclass(type(obj), torch.Tensor):
             new = self._moved_tensor(obj)
             self._replacements |= {id(obj): new, id(new): new}
-        elif id(obj) not in self._replacements and isinstance(obj, tuple):
-            elements = [self.moved(element) for element in obj]
+        elif issubclass(type(obj), (tuple, frozenset)):
+            stays = obj.batch_sizes if isinstance(obj, PackedSequence) else None
+            elements = [one if one is stays else self.moved(one) for one in obj]
             if all(new is old for new, old in zip(elements, obj, strict=True)):
                 return obj
             self._replacements[id(obj)] = getattr(obj, "_make", type(obj))(elements)
@@ -100,26 +109,48 @@ class _Mover:
         for key, value in items_of(holder) if isinstance(holder, (dict, list, deque)) else ():
             if (new := self.moved(value)) is not value:
                 holder[key] = new
+        if isinstance(holder, set):
+            elements = [self.moved(element) for element in holder]
+            holder.clear()
+            holder.update(elements)
+        for name, value in script_attributes_of(holder):
+            if tensors_in(value):
+                self.objects.append(value)  # Keeps its id taken.
+                self.update(value)
+                holder._c.setattr(name, self.moved(value))
+
+
+def _tracked(name: str, value: Any, device: torch.device | None, dtype: torch.dtype | None) -> Any:
+    """What an attribute becomes if it says where the tensors are, or what they are."""
+    if name in ("dtype", "_dtype") and isinstance(value, torch.dtype):
+        return dtype if dtype is not None and value.is_floating_point else value
+    if name in ("device", "_device") and device is not None:
+        if isinstance(value, torch.device):
+            return device
+        if isinstance(value, str):
+            with contextlib.suppress(InputError):
+                parse_device(value)
+                return str(device)
+    return value
 
 
 def _update_trackers(obj: object, device: torch.device | None, dtype: torch.dtype | None) -> None:
-    def following(value: object) -> object:
-        if isinstance(value, torch.dtype):
-            return dtype if dtype is not None and value.is_floating_point else value
-        if isinstance(value, (torch.device, str)) and device is not None:
-            return str(device) if isinstance(value, str) else device
-        return value
-
     attributes = dict_of(obj)
-    for name in _TRACKERS:
-        is_device = name.endswith("device")
-        if name in attributes and (is_device or not isinstance(attributes[name], str)):
-            attributes[name] = following(attributes[name])
+    attributes |= {name: _tracked(name, v, device, dtype) for name, v in attributes.items()}
     for slot, value in slots_of(obj):
-        if slot.__name__ in _TRACKERS and (
-            slot.__name__.endswith("device") or not isinstance(value, str)
-        ):
-            slot.__set__(obj, following(value))
+        slot.__set__(obj, _tracked(slot.__name__, value, device, dtype))
+
+
+def _call_if_present(obj: object, name: str) -> None:
+    """A method of that name which needs arguments is meant for something else."""
+    if inspect.getattr_static(obj, name, None) is None:
+        return
+    try:
+        method = getattr(obj, name)
+        inspect.signature(method).bind()
+    except (TypeError, ValueError):
+        return
+    method()
 
 
 def _convert_all(
@@ -132,10 +163,9 @@ def _convert_all(
         _update_trackers(holder, device, dtype)
     for holder in holders:
         if isinstance(holder, nn.RNNBase):
-            holder._init_flat_weights()  # type: ignore[no-untyped-call]
+            holder._init_flat_weights()
         for name in _RESETS:
-            if callable(getattr(type(holder), name, None)):
-                getattr(holder, name)()
+            _call_if_present(holder, name)
     moved: T = mover.moved(root)
     return moved
 
@@ -153,7 +183,10 @@ def move(obj: T, device: DeviceLike | None = None, dtype: torch.dtype | None = N
         return tensor.to(target, dtype if tensor.is_floating_point() else None)
 
     # The index of a bare "cuda" is only settled by a tensor.
-    settled = None if target is None else torch.empty(0).to(target).device
+    try:
+        settled = None if target is None else torch.empty(0).to(target).device
+    except (AssertionError, ImportError, RuntimeError) as error:
+        raise InputError(f"{target} is not available; see torchvet.devices()") from error
     return _convert_all(obj, convert, settled, dtype)
 
 
@@ -161,9 +194,15 @@ Self = TypeVar("Self", bound="DeviceMixin")
 
 
 class DeviceMixin:
-    """Makes `.to()` and its shorthands move every tensor. List it before `nn.Module`."""
+    """Makes `.to()` and its shorthands move every tensor."""
 
     __slots__ = ()
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if cls._apply is nn.Module._apply:
+            # The mixin is listed after nn.Module, whose methods would hide it.
+            cls._apply = DeviceMixin._apply  # type: ignore[method-assign]
 
     def to(self: Self, *args: Any, **kwargs: Any) -> Self:
         if args and isinstance(args[0], str):
@@ -199,12 +238,17 @@ class DeviceMixin:
             nn.Module._apply(self, fn, recurse)  # type: ignore[arg-type, no-untyped-call]
             return self
         # What `fn` does shows on samples: one dtype or device for both means that it sets it.
-        single, double = (
-            fn(torch.empty(0, dtype=dtype)) for dtype in (torch.float32, torch.float64)
-        )
-        dtype = single.dtype if single.dtype == double.dtype else None
+        half, single = (fn(torch.empty(0, dtype=one)) for one in (torch.float16, torch.float32))
+        dtype = single.dtype if single.dtype == half.dtype else None
         try:
             keeps_device = fn(torch.empty(0, device="meta")).is_meta and not single.is_meta
-        except (NotImplementedError, RuntimeError):  # There is no data to copy to another device.
+        except RuntimeError:  # There is no data to copy to another device.
             keeps_device = False
-        return _convert_all(self, fn, None if keeps_device else single.device, dtype)
+        device = None if keeps_device else single.device
+
+        def convert(tensor: torch.Tensor) -> torch.Tensor:
+            # `Module.to(float16)` would drop an imaginary part.
+            is_spared = dtype is not None and dtype.is_floating_point and tensor.is_complex()
+            return tensor.to(device) if is_spared else fn(tensor)
+
+        return _convert_all(self, convert, device, dtype)

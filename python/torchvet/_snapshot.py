@@ -1,5 +1,6 @@
 """Remembers an object graph and the random generators, so that a run can leave no trace."""
 
+import contextlib
 import random
 import sys
 from collections import deque
@@ -9,7 +10,7 @@ from typing import Any
 
 import torch
 
-from torchvet._walk import dict_of, slots_of, walk
+from torchvet._walk import dict_of, script_attributes_of, slots_of, walk
 
 
 def _restore_dict(target: dict[Any, Any], items: list[tuple[Any, Any]]) -> None:
@@ -30,24 +31,44 @@ def _restore_collection(target: Any, elements: list[Any]) -> None:
         (target.update if isinstance(target, set) else target.extend)(elements)
 
 
-def _tensor_restorer(tensor: torch.Tensor) -> Callable[[], None]:
-    data, grad, requires_grad = (
-        tensor.data,
-        tensor.grad if tensor.is_leaf else None,
-        tensor.requires_grad,
-    )
-    is_leaf = tensor.is_leaf
+def _restore_slots(obj: object, slots: list[tuple[Any, Any]]) -> None:
+    for slot, _ in slots_of(obj):
+        slot.__delete__(obj)
+    for slot, value in slots:
+        slot.__set__(obj, value)
+
+
+def _leaf_restorer(tensor: torch.Tensor) -> Callable[[], None]:
+    data, grad, requires_grad = tensor.data, tensor.grad, tensor.requires_grad
+    version, hooks = tensor._version, list((tensor._backward_hooks or {}).items())
 
     def restore() -> None:
-        if not is_leaf or tensor.is_inference():
-            return
-        if not tensor.is_leaf:  # A buffer that was updated in place with a graph attached.
+        if not tensor.is_leaf:  # It was updated in place with a graph attached.
+            if tensor._base is not None:
+                return  # A view cannot be detached, and follows its base.
             tensor.detach_()
         tensor.data = data
         tensor.requires_grad_(requires_grad)
         tensor.grad = grad
+        if tensor._backward_hooks:
+            _restore_dict(tensor._backward_hooks, hooks)
+        # Its elements are put back, so a graph of the user's that has saved it is still good.
+        torch._C._autograd._unsafe_set_version_counter((tensor,), (version,))
 
     return restore
+
+
+def _numpy_restorers(obj: Any) -> list[Callable[[], object]]:
+    numpy = sys.modules.get("numpy")
+    if numpy is None:
+        return []
+    if isinstance(obj, numpy.random.Generator):
+        return [partial(setattr, obj.bit_generator, "state", obj.bit_generator.state)]
+    if isinstance(obj, numpy.random.RandomState):
+        return [partial(obj.set_state, obj.get_state(legacy=False))]
+    if type(obj) is numpy.ndarray and obj.flags.writeable:
+        return [partial(numpy.copyto, obj, obj.copy())]
+    return []
 
 
 def _generator_restorers() -> list[Callable[[], object]]:
@@ -57,6 +78,8 @@ def _generator_restorers() -> list[Callable[[], object]]:
     restorers: list[Callable[[], object]] = [
         partial(g.set_state, g.get_state()) for g in generators
     ]
+    if torch.backends.mps.is_available():
+        restorers.append(partial(torch.mps.set_rng_state, torch.mps.get_rng_state()))
     restorers.append(partial(random.setstate, random.getstate()))
     if numpy := sys.modules.get("numpy"):
         restorers.append(partial(numpy.random.set_state, numpy.random.get_state()))
@@ -67,6 +90,8 @@ def seed_generators(seed: int) -> None:
     torch.default_generator.manual_seed(seed)
     if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
         torch.cuda.manual_seed_all(seed)
+    if torch.backends.mps.is_available():
+        torch.mps.manual_seed(seed)
     random.seed(seed)
     if numpy := sys.modules.get("numpy"):
         numpy.random.seed(seed)
@@ -90,23 +115,27 @@ class Snapshot:
     def _remember(self, obj: Any) -> None:
         add = self._restorers.append
         if isinstance(obj, torch.Tensor):
-            add(_tensor_restorer(obj))
+            if obj.is_leaf and not obj.is_inference():
+                add(_leaf_restorer(obj))
             return
+        self._restorers += _numpy_restorers(obj)
         if isinstance(obj, torch.Generator):
             add(partial(obj.set_state, obj.get_state()))
-        elif isinstance(obj, random.Random):
+        elif isinstance(obj, random.Random) and not isinstance(obj, random.SystemRandom):
             add(partial(obj.setstate, obj.getstate()))
-        elif hasattr(type(obj), "bit_generator"):  # NumPy's Generator
-            add(partial(setattr, obj.bit_generator, "state", obj.bit_generator.state))
         elif isinstance(obj, dict):
             add(partial(_restore_dict, obj, list(dict.items(obj))))
         elif isinstance(obj, (list, set, deque)):
             add(partial(_restore_collection, obj, list(obj)))
         if type(obj).__dictoffset__ and type(obj).__module__ != "collections":
             add(partial(_restore_dict, dict_of(obj), list(dict_of(obj).items())))
-        for slot, value in slots_of(obj):
-            add(partial(slot.__set__, obj, value))
+        if hasattr(type(obj), "__slots__"):
+            add(partial(_restore_slots, obj, slots_of(obj)))
+        for name, value in script_attributes_of(obj):
+            add(partial(obj._c.setattr, name, value))
 
     def restore(self) -> None:
-        for restore in self._restorers:
-            restore()
+        # One that raises must not keep the others from running.
+        with contextlib.ExitStack() as stack:
+            for restore in reversed(self._restorers):
+                stack.callback(restore)

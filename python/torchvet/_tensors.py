@@ -54,7 +54,7 @@ def _describe(held: Held, problems: list[str]) -> TensorInfo:
 
 
 def tensors(model: object) -> Tensors:
-    """Lists the tensors in an object's attributes and containers at any depth, registered or not."""
+    """Lists the tensors in an object and its containers at any depth, registered or not."""
     held = [one for one in held_by(model) if not nn.parameter.is_lazy(one.tensor)]
     table, problems, spanning = _native.survey(held)
     infos = (_describe(one, problems.get(one.path, [])) for one in held)

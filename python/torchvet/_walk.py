@@ -1,7 +1,10 @@
 """The one walk of an object graph, which finds every tensor that something holds."""
 
 import logging
+import queue
+import threading
 import types
+import weakref
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,11 +17,13 @@ from torch.utils.data import DataLoader, Dataset
 Kind = Literal["parameter", "buffer", "attribute"]
 
 # These hold no state of a model's, or lead away from it to everything else in the process.
-_OPAQUE = (
+_OPAQUE: tuple[Any, ...] = (
     *(type(None), bool, int, float, complex, str, bytes, torch.dtype, torch.device),
     *(type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType, types.MethodType),
-    *(logging.Logger, DataLoader, Dataset),
+    *(logging.Logger, DataLoader, Dataset, threading.Thread, threading.Condition, threading.Event),
+    *(queue.Queue, *weakref.ProxyTypes),
 )
+_COLLECTIONS: tuple[Any, ...] = (list, tuple, deque, set, frozenset)
 _REGISTRIES = ("_parameters", "_buffers", "_modules")
 
 
@@ -35,7 +40,7 @@ def items_of(obj: object) -> list[tuple[Any, Any]]:
     """A container's own elements, whatever a subclass has made of iteration."""
     if isinstance(obj, dict):
         return list(dict.items(obj))
-    for kind in (list, tuple, deque):
+    for kind in _COLLECTIONS:
         if isinstance(obj, kind):
             return list(enumerate(kind.__iter__(obj)))
     return []
@@ -62,6 +67,38 @@ def slots_of(obj: object) -> list[tuple[types.MemberDescriptorType, Any]]:
     return found
 
 
+def script_attributes_of(obj: Any) -> list[tuple[str, Any]]:
+    """A TorchScript module keeps its state in C++, and hands out copies of its containers."""
+    if not isinstance(obj, torch.jit.ScriptModule):
+        return []
+    iterators = torch._C._jit_debug_module_iterators(obj._c)  # type: ignore[attr-defined]
+    return [
+        (name, value)
+        for name, value in iterators["named_attributes"]
+        if not isinstance(value, torch._C.ScriptObject)
+    ]
+
+
+def _children(obj: object) -> list[tuple[Any, Any]]:
+    if isinstance(obj, torch.jit.ScriptModule):
+        return [*script_attributes_of(obj), *obj.named_children()]
+    items = items_of(obj)
+    if isinstance(obj, tuple) and hasattr(type(obj), "_fields"):
+        items = list(zip(obj._fields, obj, strict=False))  # type: ignore[attr-defined]
+    # A key that makes no name, such as a parameter in an optimizer's state, goes by its position.
+    items = [(k if isinstance(k, (str, int, tuple)) else i, v) for i, (k, v) in enumerate(items)]
+    slots = [(slot.__name__, value) for slot, value in slots_of(obj)]
+    return [*items, *dict_of(obj).items(), *slots]
+
+
+def _is_opaque(obj: object) -> bool:
+    """So is a proxy that poses as another class, since `isinstance` cannot be trusted with it."""
+    try:
+        return issubclass(type(obj), _OPAQUE) or obj.__class__ is not type(obj)
+    except Exception:
+        return True
+
+
 def _joined(path: str, name: object) -> str:
     return f"{path}.{name}" if path else str(name)
 
@@ -76,9 +113,8 @@ def walk(root: object, path: str = "", into_modules: bool = True) -> Iterator[tu
         is_module = isinstance(obj, nn.Module)
         if isinstance(obj, torch.Tensor) or (is_module and not into_modules):
             continue
-        slots = [(slot.__name__, value) for slot, value in slots_of(obj)]
-        for name, value in (*items_of(obj), *dict_of(obj).items(), *slots):
-            if isinstance(value, _OPAQUE) or id(value) in seen:
+        for name, value in _children(obj):
+            if id(value) in seen or _is_opaque(value):
                 continue
             seen[id(value)] = value
             if is_module and name in _REGISTRIES:
