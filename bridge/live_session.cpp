@@ -84,7 +84,9 @@ void LiveSession::intercept(const c10::OperatorHandle& op, Stack& stack) {
   const bool is_autocast =
       active_autocast() && (op.hasKernelForDispatchKey(c10::DispatchKey::AutocastCPU) ||
                             op.hasKernelForDispatchKey(c10::DispatchKey::AutocastCUDA));
-  if (is_composite(op) && !is_autocast &&
+  // The parts of a sparse operator depend on a layout, which a stand-in device does not show.
+  const bool is_sparse = schema.name().find("sparse") != std::string::npos;
+  if (is_composite(op) && !is_autocast && !is_sparse &&
       find_op(op_name(schema), schema.overload_name()) == nullptr) {
     return call_in_parts(op, stack, *this);
   }

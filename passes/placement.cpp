@@ -88,7 +88,9 @@ class Placement {
       });
     }
     if (moved.moves()) {
-      const bool computes = node.spec != nullptr && !node.op.starts_with("ir.") &&
+      // An operator without a model may take operands from the host, but no sparse product does.
+      const bool is_known = node.spec != nullptr || node.is_any_of("_sparse_mm _sparse_addmm");
+      const bool computes = is_known && !node.op.starts_with("ir.") &&
                             llvm::any_of(node.results, [](auto* v) { return v->type.is_tensor(); });
       if (computes && pinned.kind == Place::Kind::Pinned)
         meetings.push_back({&node, pinned, moved});

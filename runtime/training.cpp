@@ -82,7 +82,10 @@ std::optional<TrainingEvidence> observe_training(const Model& model, PassManager
                                                  Executor& executor, const Trial& example,
                                                  const Run& first,
                                                  std::chrono::steady_clock::time_point deadline) {
-  if (first.failure) return std::nullopt;
+  const auto is_meta = [](const at::Tensor& tensor) {
+    return tensor.defined() && tensor.is_meta();
+  };
+  if (first.failure || llvm::any_of(first.gradients, is_meta)) return std::nullopt;
   TrainingEvidence evidence{.received = std::vector(first.gradients.size(), Received::Nothing)};
   record(first, evidence);
   Trial trial = example;

@@ -27,6 +27,13 @@ bool does_nothing(const c10::FunctionSchema& schema, const Stack& arguments, con
          results[0].toTensor().is_same(arguments[0].toTensor());
 }
 
+/// What `print(tensor)` computes is no part of the model.
+bool only_prints(const Location& location) {
+  return llvm::any_of(*location.stack, [](const Frame& frame) {
+    return frame.file.ends_with("torch/_tensor_str.py");
+  });
+}
+
 /// Whether the sizes of a call's results could be others on other data.
 bool sizes_follow_data(const c10::FunctionSchema& schema, const std::vector<Operand>& operands) {
   bool found = false;
@@ -162,6 +169,10 @@ Operand Recorder::operand_of(const c10::IValue& argument) {
 }
 
 void Recorder::on_call(const c10::OperatorHandle& op, Stack& stack, const Site& site) {
+  const auto run = [&] {
+    return stand_in_device_ == nullptr ? op.callBoxed(stack) : StandIn::call(op, stack);
+  };
+  if (only_prints(location_)) return run();
   const c10::FunctionSchema& schema = op.schema();
   builder_.grad_enabled = at::GradMode::is_enabled();
   builder_.autocast = active_autocast();
@@ -171,11 +182,7 @@ void Recorder::on_call(const c10::OperatorHandle& op, Stack& stack, const Site& 
   std::vector<Operand> operands;
   for (const c10::IValue& argument : arguments) operands.push_back(operand_of(argument));
 
-  if (stand_in_device_ == nullptr) {
-    op.callBoxed(stack);
-  } else {
-    StandIn::call(op, stack);
-  }
+  run();
   const bool is_bookkeeping = !holds_tensors(stack) && !schema.is_mutable() &&
                               find_op(op_name(schema), schema.overload_name()) == nullptr;
   if (is_bookkeeping || (!lifts && does_nothing(schema, arguments, stack))) return;
@@ -277,6 +284,7 @@ void Recorder::function_ends(const std::vector<at::Tensor>& inputs,
 void Recorder::escapes(const at::Tensor& tensor) {
   LiveSession::escapes(StandIn::holds(tensor) ? StandIn::data_of(tensor) : tensor);
   location_ = model_.here();
+  if (only_prints(location_)) return;
   builder_.emit(op::kEscape, {{value_of(tensor)}});
   builder_.graph().is_one_path = arrays_escaped_ = true;
 }

@@ -19,7 +19,8 @@ void run(PassManager& passes, Findings& findings) {
     seen.push_back(tensor);
     // One plain list of layers is one cause, on however many lines its weights are used.
     const std::string list = tensor->names.empty() ? "" : sequence_in(tensor->names[0]);
-    const Node* node = list.empty() ? meeting.node : lists.try_emplace(list, meeting.node).first->second;
+    const Node* node =
+        list.empty() ? meeting.node : lists.try_emplace(list, meeting.node).first->second;
     add_by_line(groups, node, *tensor);
   }
   for (const TensorGroup& group : groups) {
@@ -31,8 +32,11 @@ void run(PassManager& passes, Findings& findings) {
         findings.certain(group.node, subject + " on the CPU when the model moves").finding;
     finding.tensors = group.names;
     const bool in_list = !group.names.empty() && !sequence_in(group.names[0]).empty();
-    finding.fix = in_list ? "keep layers in an nn.ModuleList, and each tensor with self.register_buffer(name, tensor)" :
-        "keep it with self.register_buffer(name, tensor), or move it here with .to(x.device)";
+    finding.fix =
+        in_list
+            ? "keep layers in an nn.ModuleList, and each tensor with self.register_buffer(name, "
+              "tensor)"
+            : "keep it with self.register_buffer(name, tensor), or move it here with .to(x.device)";
   }
 }
 

@@ -16,7 +16,8 @@ void run(PassManager& passes, Findings& findings) {
                                          " not in parameters(), so no optimizer gets there")) {
     finding->fix = !sequence_in(finding->tensors[0]).empty()
                        ? "keep layers in an nn.ModuleList and tensors in an nn.ParameterList"
-                       : "assign it as nn.Parameter(...), after any conversion, and keep a dict of layers in an nn.ModuleDict";
+                       : "assign it as nn.Parameter(...), after any conversion, and keep a dict of "
+                         "layers in an nn.ModuleDict";
   }
   std::vector<TensorGroup> nameless;
   for (const ModuleTensor& tensor : passes.graph().tensors) {

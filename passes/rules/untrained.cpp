@@ -35,9 +35,11 @@ void weigh(Doubt doubt, Reach reach, bool is_read, const std::optional<TrainingE
 size_t shared_depth(const Node& a, const Node& b) {
   if (!a.location.stack || !b.location.stack) return 0;
   const CallStack& first = *a.location.stack;
-  return std::ranges::mismatch(first, *b.location.stack, [](const Frame& x, const Frame& y) {
-           return x.line == y.line && x.file == y.file;
-         }).in1 - first.begin();
+  return std::ranges::mismatch(
+             first, *b.location.stack,
+             [](const Frame& x, const Frame& y) { return x.line == y.line && x.file == y.file; })
+             .in1 -
+         first.begin();
 }
 
 /// A backbone under `no_grad`, or one whose result is dropped, has one cause and many layers.
@@ -103,8 +105,8 @@ class Causes {
       if (!node->op.starts_with("ir.")) end = node;
       const Node* next = nullptr;
       for (const Value* result : node->results) {
- if (next == nullptr) next = last_uses_[result->id];
-}
+        if (next == nullptr) next = last_uses_[result->id];
+      }
       node = next;
     }
     return end;
@@ -124,7 +126,8 @@ void report_untrained(Reach reach, PassManager& passes, Findings& findings,
   for (const ModuleTensor& tensor : passes.graph().tensors) {
     if (!is_meant_to_train(tensor, passes.settings())) continue;
     const Judgement judgement = judge(tensor, passes);
-    if (judgement.reach == reach) add_by_line(groups[judgement.doubt], causes.of(judgement), tensor);
+    if (judgement.reach == reach)
+      add_by_line(groups[judgement.doubt], causes.of(judgement), tensor);
   }
   for (const auto& [doubt, by_line] : groups) {
     for (const TensorGroup& group : by_line) {

@@ -13,9 +13,12 @@ from torch.autograd.function import _SingleLevelFunction
 from torchvet._native import Events
 from torchvet._walk import tensors_in
 
+# The key of bridge/interception.cpp.
+_HOOK_KEY = torch._C._dispatch_key_parse("TESTING_ONLY_GenericWrapper")
+
 
 @contextlib.contextmanager
-def _overriding(owner: object, name: str, value: object) -> Iterator[None]:
+def overriding(owner: object, name: str, value: object) -> Iterator[None]:
     own = vars(owner).get(name)
     setattr(owner, name, value)
     try:
@@ -25,26 +28,6 @@ def _overriding(owner: object, name: str, value: object) -> Iterator[None]:
             delattr(owner, name)
         else:
             setattr(owner, name, own)
-
-
-@contextlib.contextmanager
-def standing_in(device: torch.device) -> Iterator[None]:
-    """Gives the stand-in device what Python code expects of an accelerator."""
-    thread = threading.get_ident()
-    run_backward = vars(torch.autograd)["_engine_run_backward"]
-
-    def backward(*args: Any, **kwargs: Any) -> Any:
-        """Autograd records nothing there, and all that counts is where a gradient lies."""
-        if threading.get_ident() != thread:
-            return run_backward(*args, **kwargs)
-        inputs = args[4]
-        return tuple(map(torch.ones_like, inputs))
-
-    with (
-        _overriding(torch, device.type, torch.cpu),
-        _overriding(torch.autograd, "_engine_run_backward", backward),
-    ):
-        yield
 
 
 @contextlib.contextmanager
@@ -61,6 +44,45 @@ def postponing_interrupts() -> Iterator[None]:
         signal.signal(signal.SIGINT, handler)
         if received:
             handler(signal.SIGINT, None)
+
+
+@contextlib.contextmanager
+def running_eagerly() -> Iterator[None]:
+    """Has every operator go through the dispatcher, with gradients, whatever the caller's mode."""
+    thread = threading.get_ident()
+    compute_keys: Any = torch._ops._compute_keyset
+
+    def keys_but_ours(*args: Any) -> Any:
+        """Higher-order operators dispatch in Python, which has no kernel for the hook's key."""
+        return compute_keys(*args).remove(_HOOK_KEY)
+
+    cond: Any = type(torch.ops.higher_order.cond)
+    call_cond = cond.__call__
+
+    def branch(op: Any, predicate: Any, if_true: Any, if_false: Any, operands: Any) -> Any:
+        """Without the compiler, `torch.cond` gives no gradient to what its branches close over."""
+        if threading.get_ident() != thread:
+            return call_cond(op, predicate, if_true, if_false, operands)
+        return (if_true if predicate else if_false)(*operands)
+
+    torch_compile = torch.compile
+
+    def compile_for_later(*args: Any, **kwargs: Any) -> Any:
+        stack.enter_context(torch.compiler.set_stance("force_eager"))
+        return torch_compile(*args, **kwargs)
+
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(overriding(cond, "__call__", branch))
+        stack.enter_context(overriding(torch._ops, "_compute_keyset", keys_but_ours))
+        # Nothing can have been compiled if the compiler is not loaded, and loading it is slow.
+        if "torch._dynamo" in sys.modules:
+            stack.enter_context(torch.compiler.set_stance("force_eager"))
+        else:
+            stack.enter_context(overriding(torch, "compile", compile_for_later))
+        stack.enter_context(torch.jit.optimized_execution(False))  # type: ignore[attr-defined]
+        stack.enter_context(torch.inference_mode(False))
+        stack.enter_context(torch.enable_grad())
+        yield
 
 
 @contextlib.contextmanager
@@ -101,15 +123,10 @@ def reporting_to(events: Events) -> Iterator[None]:
             result.detach()
         return result
 
-    with contextlib.ExitStack() as stack:
-        stack.enter_context(_overriding(torch.Tensor, "data", property(read_data, data.__set__)))
-        stack.enter_context(_overriding(_SingleLevelFunction, "apply", classmethod(apply)))
-        for name in ("numpy", "tolist"):
-            stack.enter_context(_overriding(torch.Tensor, name, leaving_through(name)))
-        # Nothing can have been compiled if the compiler is not loaded, and loading it is slow.
-        if "torch._dynamo" in sys.modules:
-            stack.enter_context(torch.compiler.set_stance("force_eager"))
-        stack.enter_context(torch.jit.optimized_execution(False))  # type: ignore[attr-defined]
-        stack.enter_context(torch.inference_mode(False))
-        stack.enter_context(torch.enable_grad())
+    with (
+        overriding(_SingleLevelFunction, "apply", classmethod(apply)),
+        overriding(torch.Tensor, "data", property(read_data, data.__set__)),
+        overriding(torch.Tensor, "numpy", leaving_through("numpy")),
+        overriding(torch.Tensor, "tolist", leaving_through("tolist")),
+    ):
         yield

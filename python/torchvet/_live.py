@@ -20,9 +20,10 @@ from torchvet._arguments import (
     unwrapped,
 )
 from torchvet._frames import Frame, frame_at, is_own
-from torchvet._hooks import postponing_interrupts, reporting_to, standing_in
+from torchvet._hooks import postponing_interrupts, reporting_to, running_eagerly
 from torchvet._native import Events, InputError
 from torchvet._snapshot import Snapshot, python_generators, seed_generators
+from torchvet._stand_in import standing_in
 from torchvet._walk import Held, held_by, tensors_in, walk
 
 Optimizers = torch.optim.Optimizer | Iterable[torch.optim.Optimizer]
@@ -107,6 +108,7 @@ class Subject:
         with contextlib.ExitStack() as stack:
             stack.enter_context(_ONE_RUN_AT_A_TIME)
             stack.callback(Snapshot((self._model, self._loss)).restore)
+            stack.enter_context(running_eagerly())
             stack.enter_context(reporting_to(events))
             if self._has_run:  # The first run has shown the model's warnings.
                 stack.enter_context(warnings.catch_warnings())

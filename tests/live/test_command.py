@@ -37,6 +37,14 @@ def with_optimizer():
     return model, torch.ones(3, 4), options
 
 
+def compiles():
+    class Compiles(nn.Linear):
+        def forward(self, x):
+            return torch.compile(super().forward)(x)
+
+    return Compiles(4, 4), torch.ones(3, 4)
+
+
 def no_example():
     return Net()
 
@@ -64,8 +72,9 @@ def run(tmp_path):
 
 def test_files_and_modules_are_checked(run):
     targets = "project/train.py:build", "project.train:with_optimizer"
+    targets = "project.train:compiles", *targets
     report = Report(run("check", *targets, "--format", "sarif"))
-    assert report.status == 1
+    assert (report.status, report.notices) == (1, [])
     assert {finding.rule: finding.names for finding in report.findings} == {
         "gradient/blocked": {"body.weight", "body.bias"},
         "device/unregistered-tensor": {"mean"},

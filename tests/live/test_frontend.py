@@ -227,6 +227,44 @@ def test_a_model_that_differentiates_in_forward(static):
     assert not complaints(Net(forces), X, static=static)
 
 
+class DoublesInPlace(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        ctx.mark_dirty(x)
+        return x.mul_(2)
+
+    @staticmethod
+    def backward(ctx, gradient):
+        return gradient * 2
+
+
+IDIOMS = {
+    "vmap": lambda net, x: torch.vmap(lambda row: chain(net, row))(x),
+    "jacrev": lambda net, x: torch.func.jacrev(lambda r: chain(net, r))(x) + chain(net, x).sum(),
+    "cond": lambda net, x: torch.cond(x.max() > 0, lambda r: chain(net, r), net.last, (x,)),
+    "print": lambda net, x: (str(x), chain(net, x)),
+    "type": lambda net, x: chain(net, x) + torch.ones(4).type(x.type()),
+    "mark_dirty": lambda net, x: net.last(DoublesInPlace.apply(net.first(x))),
+}
+
+
+@pytest.mark.parametrize("static", [False, True])
+@pytest.mark.parametrize("name", IDIOMS)
+def test_healthy_idioms_are_clean(name, static):
+    assert not complaints(Net(IDIOMS[name]), X, static=static)
+
+
+def test_backward_hooks_are_clean():
+    model = Net(chain)
+    model.last.register_full_backward_hook(lambda *gradients: None)
+    assert not complaints(model, X)
+
+
+def test_a_model_on_the_meta_device_is_judged_by_its_graph():
+    assert not complaints(Net(chain).to("meta"), X.to("meta"))
+    assert only("gradient/blocked", Net(cut).to("meta"), X.to("meta")).verdict == "certain"
+
+
 def test_compiled_models_are_checked_and_stay_compiled():
     graphs = []
 

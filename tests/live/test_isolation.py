@@ -3,6 +3,8 @@
 import contextlib
 import copy
 import random
+import signal
+import threading
 
 import numpy as np
 import pytest
@@ -110,6 +112,19 @@ def test_nor_does_one_whose_model_raises(error, run):
     with pytest.raises(error) if passed_on else contextlib.nullcontext():
         assert "ZeroDivisionError" in torchvet.check(model, X).notices[0]
     assert state_of(model) == before
+
+
+def test_a_real_ctrl_c_changes_nothing_either():
+    model = with_gradients(Restless([]))
+    before = state_of(model)
+    for delay in (0.002, 0.005, 0.011, 0.023, 0.047):
+        timer = threading.Timer(delay, signal.raise_signal, [signal.SIGINT])
+        with pytest.raises(KeyboardInterrupt):
+            timer.start()
+            for _ in range(1000):
+                torchvet.check(model, X)
+        timer.join()
+        assert state_of(model) == before
 
 
 def test_an_interrupt_in_backward_is_passed_on():

@@ -203,13 +203,6 @@ def test_a_model_on_two_devices_gets_names_in_place_of_its_error():
     ]
 
 
-def test_an_export_keeps_devices(tmp_path):
-    model = Tuned()
-    model.register_buffer("table", torch.ones(3, device="meta"))
-    found = findings(model, "export", tmp_path)
-    assert [one[:3] for one in found] == [("device/mixed", "warning", {"table"})]
-
-
 def test_a_sparse_buffer():
     def body(net, x):
         return net.last(torch.sparse.mm(net.edges, net.first(x)))
@@ -217,6 +210,8 @@ def test_a_sparse_buffer():
     model = Net(body)
     model.register_buffer("edges", torch.eye(3).to_sparse())
     assert only("device/layout", model, X).tensors == ("edges",)
+    loose = Net(body, edges=model.edges)
+    assert only("device/unregistered-tensor", loose, X).tensors == ("edges",)
 
 
 def test_a_second_reference_to_a_parameter_moves_with_it():

@@ -1,0 +1,52 @@
+"""The Python side of frontend/live/stand_in.h."""
+
+import contextlib
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch.autograd.function import _SingleLevelFunction
+
+from torchvet._hooks import overriding
+
+
+@contextlib.contextmanager
+def standing_in(device: torch.device) -> Iterator[None]:
+    """Gives the stand-in device what Python code expects of an accelerator."""
+    thread = threading.get_ident()
+    run_backward = vars(torch.autograd)["_engine_run_backward"]
+
+    def backward(*args: Any, **kwargs: Any) -> Any:
+        """Autograd records nothing there, and all that counts is where a gradient lies."""
+        if threading.get_ident() != thread:
+            return run_backward(*args, **kwargs)
+        inputs = args[4]
+        return tuple(map(torch.ones_like, inputs))
+
+    apply_reporting = vars(_SingleLevelFunction)["apply"].__func__
+
+    def apply(cls: type, *args: Any, **kwargs: Any) -> Any:
+        """Autograd would take the stand-in's tensors for leaves, and refuse writes to them."""
+        try:
+            return apply_reporting(cls, *args, **kwargs)
+        except RuntimeError as error:
+            if threading.get_ident() != thread or "leaf Variable" not in str(error):
+                raise
+        with torch.no_grad():
+            return apply_reporting(cls, *args, **kwargs)
+
+    def to_type(tensor: torch.Tensor, dtype: Any = None, *args: Any, **kwargs: Any) -> Any:
+        """For `y.type(x.type())`, since torch cannot read the name that it gives such a tensor."""
+        convert = torch._C.TensorBase.type
+        if isinstance(dtype, str) and f".{device.type}." in dtype:
+            return convert(tensor, dtype.replace(f".{device.type}.", ".")).to(device)
+        return convert(tensor, dtype, *args, **kwargs)
+
+    with (
+        overriding(_SingleLevelFunction, "apply", classmethod(apply)),
+        overriding(torch.Tensor, "type", to_type),
+        overriding(torch, device.type, torch.cpu),
+        overriding(torch.autograd, "_engine_run_backward", backward),
+    ):
+        yield
