@@ -88,8 +88,8 @@ class Placement {
       });
     }
     if (moved.moves()) {
-      // An operator without a model may take operands from the host, but no sparse product does.
-      const bool is_known = node.spec != nullptr || node.is_any_of("_sparse_mm _sparse_addmm");
+      // An operator without a model may take operands from the host, but no sparse one does.
+      const bool is_known = node.spec != nullptr || node.op.starts_with("aten._sparse_");
       const bool computes = is_known && !node.op.starts_with("ir.") &&
                             llvm::any_of(node.results, [](auto* v) { return v->type.is_tensor(); });
       if (computes && pinned.kind == Place::Kind::Pinned)
