@@ -71,6 +71,8 @@ def try_install(python: Path) -> None:
 
 
 def main() -> None:
+    # CMake's choice for ./dev build. With Python's, g++, ccache would find none of those objects.
+    os.environ.setdefault("CXX", "c++")
     with tempfile.TemporaryDirectory(prefix="torchvet-package-") as name:
         scratch = Path(name).resolve()
         python = new_environment(scratch / "from-wheel")
