@@ -25,6 +25,7 @@ Model record(LiveModel& live, const InputOptions& options, Recording& recording)
     Recorder recorder(live, held, model, recording);
     live.isolated(0, recorder, [&] {
       std::vector<at::Tensor> inputs;
+      inputs.reserve(live.inputs.size());
       for (const auto& [name, tensor] : live.inputs)
         inputs.push_back(copy_of_input(tensor, tensor));
       recorder.run(held, inputs);
@@ -63,6 +64,7 @@ Model record_on_stand_in(LiveModel& live) {
   try {
     live.isolated(0, recorder, [&] {
       std::vector<at::Tensor> inputs;
+      inputs.reserve(live.inputs.size());
       for (const auto& [name, tensor] : live.inputs) inputs.push_back(tensor.detach().clone());
       {
         const Interception moving(&stand_in);

@@ -4,7 +4,9 @@ import contextlib
 import signal
 import sys
 import threading
+import traceback
 from collections.abc import Callable, Iterator
+from types import FrameType
 from typing import Any
 
 import torch
@@ -31,18 +33,27 @@ def overriding(owner: object, name: str, value: object) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def postponing_interrupts() -> Iterator[None]:
+def postponing_interrupts(*functions: Callable[..., object]) -> Iterator[None]:
+    """A Ctrl-C that comes while one of the functions runs takes effect when this block ends."""
     handler = signal.getsignal(signal.SIGINT)
     if threading.current_thread() is not threading.main_thread() or not callable(handler):
         yield
         return
-    received = []
-    signal.signal(signal.SIGINT, lambda number, frame: received.append(number))
+    codes = {function.__code__ for function in functions}
+    postponed = []
+
+    def on_interrupt(number: int, frame: FrameType | None) -> None:
+        if frame and any(one.f_code in codes for one, _ in traceback.walk_stack(frame)):
+            postponed.append(number)
+        else:
+            handler(number, frame)
+
+    signal.signal(signal.SIGINT, on_interrupt)
     try:
         yield
     finally:
         signal.signal(signal.SIGINT, handler)
-        if received:
+        if postponed:
             handler(signal.SIGINT, None)
 
 

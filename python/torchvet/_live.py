@@ -107,6 +107,7 @@ class Subject:
         self._events = events
         with contextlib.ExitStack() as stack:
             stack.enter_context(_ONE_RUN_AT_A_TIME)
+            stack.enter_context(postponing_interrupts(self.enter, self.leave))
             stack.callback(Snapshot((self._model, self._loss)).restore)
             stack.enter_context(running_eagerly())
             stack.enter_context(reporting_to(events))
@@ -119,9 +120,8 @@ class Subject:
             self._undo = stack.pop_all()
 
     def leave(self) -> None:
-        with postponing_interrupts():
-            del self._events
-            self._undo.close()
+        del self._events
+        self._undo.close()
 
     def move_to(self, device: str) -> None:
         self._undo.enter_context(standing_in(torch.device(device)))
