@@ -120,7 +120,7 @@ int run_main(const Strings& arguments, const py::function& load,
 /// An event comes from inside the run, whose interceptor must not see what handling it calls.
 template <typename... Arguments, typename Handler>
 auto unobserved(Handler handler) {
-  return [handler](LiveEvents& events, Arguments... arguments) {
+  return [handler](LiveEvents& events, const Arguments&... arguments) {
     const Interception off(nullptr);
     handler(events, arguments...);
   };
@@ -130,14 +130,13 @@ auto unobserved(Handler handler) {
 
 PYBIND11_MODULE(_native, module) {
   py::register_exception<InputError>(module, "InputError", PyExc_ValueError);
-  py::register_local_exception_translator(
-      [](std::exception_ptr thrown) {  // NOLINT(performance-unnecessary-value-param)
-        try {
-          std::rethrow_exception(thrown);
-        } catch (Interrupted& interrupted) {
-          interrupted.error.restore();
-        }
-      });
+  py::register_local_exception_translator([](std::exception_ptr thrown) {
+    try {
+      std::rethrow_exception(std::move(thrown));
+    } catch (Interrupted& interrupted) {
+      interrupted.error.restore();
+    }
+  });
 
   py::class_<LiveEvents>(module, "Events")
       .def("function_begins", &LiveEvents::function_begins)
