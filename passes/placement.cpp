@@ -88,7 +88,9 @@ class Placement {
       });
     }
     if (moved.moves()) {
-      const bool computes = node.spec != nullptr && !node.op.starts_with("ir.") &&
+      // An operator without a model may take operands from the host, but no sparse one does.
+      const bool is_known = node.spec != nullptr || node.op.starts_with("aten._sparse_");
+      const bool computes = is_known && !node.op.starts_with("ir.") &&
                             llvm::any_of(node.results, [](auto* v) { return v->type.is_tensor(); });
       if (computes && pinned.kind == Place::Kind::Pinned)
         meetings.push_back({&node, pinned, moved});

@@ -2,7 +2,6 @@
 
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <llvm/ADT/STLExtras.h>
-#include <llvm/ADT/ScopeExit.h>
 
 #include "frontend/inputs.h"
 #include "frontend/live/stand_in.h"
@@ -26,6 +25,13 @@ bool does_nothing(const c10::FunctionSchema& schema, const Stack& arguments, con
   return !schema.is_mutable() && results.size() == 1 && results[0].isTensor() &&
          !arguments.empty() && arguments[0].isTensor() &&
          results[0].toTensor().is_same(arguments[0].toTensor());
+}
+
+/// What `print(tensor)` computes is no part of the model.
+bool only_prints(const Location& location) {
+  return llvm::any_of(*location.stack, [](const Frame& frame) {
+    return frame.file.ends_with("torch/_tensor_str.py");
+  });
 }
 
 /// Whether the sizes of a call's results could be others on other data.
@@ -62,14 +68,17 @@ void Recorder::run(const std::vector<HeldTensor>& held, const std::vector<at::Te
     values_.bind(tensor,
                  add_input(result_, given.first, type_of(tensor), StandIn::data_of(given.second)));
   }
-  const auto on_exit = llvm::make_scope_exit([&] { finish(); });
   std::vector<at::Tensor> outputs;
-  {
+  try {
     const Interception on(this);
     outputs = model_.forward(inputs);
+  } catch (const ModelError&) {
+    finish();  // The graph up to there may still be of use.
+    throw;
   }
   for (const at::Tensor& output : outputs)
     builder_.graph().body.yields.push_back({value_of(output)});
+  finish();
 }
 
 void Recorder::finish() {
@@ -84,7 +93,8 @@ void Recorder::finish() {
 
 Value* Recorder::add_held(const HeldTensor& held) {
   // On the stand-in, what counts is whether it came along.
-  const Kind moved = StandIn::holds(held.tensor) ? Kind::Buffer : Kind::Attribute;
+  const bool came_along = StandIn::holds(held.tensor) || held.kind == Kind::Parameter;
+  const Kind moved = came_along ? Kind::Buffer : Kind::Attribute;
   Value* value = values_.find(held.tensor);
   const std::string name =
       held.name.empty() && (in_loss_ || StandIn::holds(held.tensor)) ? "(unnamed)" : held.name;
@@ -159,6 +169,10 @@ Operand Recorder::operand_of(const c10::IValue& argument) {
 }
 
 void Recorder::on_call(const c10::OperatorHandle& op, Stack& stack, const Site& site) {
+  const auto run = [&] {
+    return stand_in_device_ == nullptr ? op.callBoxed(stack) : StandIn::call(op, stack);
+  };
+  if (only_prints(location_)) return run();
   const c10::FunctionSchema& schema = op.schema();
   builder_.grad_enabled = at::GradMode::is_enabled();
   builder_.autocast = active_autocast();
@@ -168,11 +182,7 @@ void Recorder::on_call(const c10::OperatorHandle& op, Stack& stack, const Site& 
   std::vector<Operand> operands;
   for (const c10::IValue& argument : arguments) operands.push_back(operand_of(argument));
 
-  if (stand_in_device_ == nullptr) {
-    op.callBoxed(stack);
-  } else {
-    StandIn::call(op, stack);
-  }
+  run();
   const bool is_bookkeeping = !holds_tensors(stack) && !schema.is_mutable() &&
                               find_op(op_name(schema), schema.overload_name()) == nullptr;
   if (is_bookkeeping || (!lifts && does_nothing(schema, arguments, stack))) return;
@@ -182,6 +192,7 @@ void Recorder::on_call(const c10::OperatorHandle& op, Stack& stack, const Site& 
 void Recorder::add_node(const c10::FunctionSchema& schema, std::vector<Operand> operands,
                         const Stack& arguments, const Stack& results, const Site& site) {
   const bool open_sizes = stand_in_device_ == nullptr && sizes_follow_data(schema, operands);
+  builder_.graph().is_one_path |= open_sizes;  // Python can read sizes unseen.
   const auto type_seen = [&](const at::Tensor& tensor) {
     return open_sizes ? Type::tensor(type_of(tensor).dtype) : type_of(tensor);
   };
@@ -271,7 +282,9 @@ void Recorder::function_ends(const std::vector<at::Tensor>& inputs,
 }
 
 void Recorder::escapes(const at::Tensor& tensor) {
+  LiveSession::escapes(StandIn::holds(tensor) ? StandIn::data_of(tensor) : tensor);
   location_ = model_.here();
+  if (only_prints(location_)) return;
   builder_.emit(op::kEscape, {{value_of(tensor)}});
   builder_.graph().is_one_path = arrays_escaped_ = true;
 }

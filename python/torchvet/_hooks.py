@@ -1,9 +1,12 @@
-"""Reports what a run does that the dispatcher does not see."""
+"""What is changed in torch and Python for the length of a run."""
 
 import contextlib
+import signal
 import sys
 import threading
+import traceback
 from collections.abc import Callable, Iterator
+from types import FrameType
 from typing import Any
 
 import torch
@@ -12,23 +15,94 @@ from torch.autograd.function import _SingleLevelFunction
 from torchvet._native import Events
 from torchvet._walk import tensors_in
 
+# The key of bridge/interception.cpp.
+_HOOK_KEY = torch._C._dispatch_key_parse("TESTING_ONLY_GenericWrapper")
+
 
 @contextlib.contextmanager
-def _overriding(owner: type, name: str, value: object) -> Iterator[None]:
-    """Each of these is inherited from a class that is written in C++."""
+def overriding(owner: object, name: str, value: object) -> Iterator[None]:
+    own = vars(owner).get(name)
     setattr(owner, name, value)
     try:
         yield
     finally:
-        delattr(owner, name)
+        if own is None:
+            delattr(owner, name)
+        else:
+            setattr(owner, name, own)
+
+
+@contextlib.contextmanager
+def postponing_interrupts(*functions: Callable[..., object]) -> Iterator[None]:
+    """A Ctrl-C that comes while one of the functions runs takes effect when this block ends."""
+    handler = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(handler):
+        yield
+        return
+    codes = {function.__code__ for function in functions}
+    postponed = []
+
+    def on_interrupt(number: int, frame: FrameType | None) -> None:
+        if frame and any(one.f_code in codes for one, _ in traceback.walk_stack(frame)):
+            postponed.append(number)
+        else:
+            handler(number, frame)
+
+    signal.signal(signal.SIGINT, on_interrupt)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if postponed:
+            handler(signal.SIGINT, None)
+
+
+@contextlib.contextmanager
+def running_eagerly() -> Iterator[None]:
+    """Has every operator go through the dispatcher, with gradients, whatever the caller's mode."""
+    thread = threading.get_ident()
+    compute_keys: Any = torch._ops._compute_keyset
+
+    def keys_but_ours(*args: Any) -> Any:
+        """Higher-order operators dispatch in Python, which has no kernel for the hook's key."""
+        return compute_keys(*args).remove(_HOOK_KEY)
+
+    cond: Any = type(torch.ops.higher_order.cond)
+    call_cond = cond.__call__
+
+    def branch(op: Any, predicate: Any, if_true: Any, if_false: Any, operands: Any) -> Any:
+        """Without the compiler, `torch.cond` gives no gradient to what its branches close over."""
+        if threading.get_ident() != thread:
+            return call_cond(op, predicate, if_true, if_false, operands)
+        return (if_true if predicate else if_false)(*operands)
+
+    torch_compile = torch.compile
+
+    def compile_for_later(*args: Any, **kwargs: Any) -> Any:
+        stack.enter_context(torch.compiler.set_stance("force_eager"))
+        return torch_compile(*args, **kwargs)
+
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(overriding(cond, "__call__", branch))
+        stack.enter_context(overriding(torch._ops, "_compute_keyset", keys_but_ours))
+        # Nothing can have been compiled if the compiler is not loaded, and loading it is slow.
+        if "torch._dynamo" in sys.modules:
+            stack.enter_context(torch.compiler.set_stance("force_eager"))
+        else:
+            stack.enter_context(overriding(torch, "compile", compile_for_later))
+        stack.enter_context(torch.jit.optimized_execution(False))  # type: ignore[attr-defined]
+        stack.enter_context(torch.inference_mode(False))
+        stack.enter_context(torch.enable_grad())
+        yield
 
 
 @contextlib.contextmanager
 def reporting_to(events: Events) -> Iterator[None]:
+    """Reports what a run does that the dispatcher does not see."""
     thread = threading.get_ident()
 
     def apply(cls: Any, *args: Any, **kwargs: Any) -> Any:
-        original = super(_SingleLevelFunction, cls).apply  # type: ignore[misc]
+        original = super(_SingleLevelFunction, cls).apply
         if threading.get_ident() != thread:
             return original(*args, **kwargs)
         events.function_begins()
@@ -51,13 +125,19 @@ def reporting_to(events: Events) -> Iterator[None]:
 
         return method
 
-    with contextlib.ExitStack() as stack:
-        stack.enter_context(_overriding(_SingleLevelFunction, "apply", classmethod(apply)))
-        for name in ("numpy", "tolist"):
-            stack.enter_context(_overriding(torch.Tensor, name, leaving_through(name)))
-        # Nothing can have been compiled if the compiler is not loaded, and loading it is slow.
-        if "torch._dynamo" in sys.modules:
-            stack.enter_context(torch.compiler.set_stance("force_eager"))
-        stack.enter_context(torch.inference_mode(False))
-        stack.enter_context(torch.enable_grad())  # type: ignore[no-untyped-call]
+    data: Any = vars(torch._C.TensorBase)["data"]
+
+    def read_data(tensor: torch.Tensor) -> Any:
+        """`.data` calls no operator, so one is called on it, which gives the cut this line."""
+        result = data.__get__(tensor)
+        if threading.get_ident() == thread and type(result) is torch.Tensor:
+            result.detach()
+        return result
+
+    with (
+        overriding(_SingleLevelFunction, "apply", classmethod(apply)),
+        overriding(torch.Tensor, "data", property(read_data, data.__set__)),
+        overriding(torch.Tensor, "numpy", leaving_through("numpy")),
+        overriding(torch.Tensor, "tolist", leaving_through("tolist")),
+    ):
         yield
