@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-
 import torchvet
 
 TESTS = Path(__file__).parent.parent / "tests"
@@ -52,7 +51,7 @@ def time_checks(folder: Path) -> None:
             turns = [list(map(seconds_of, commands)) for _ in range(PROCESS_TURNS)]
             python, static, full = map(min, zip(*turns, strict=True))
             print(f"{name + ', ' + form:22}{python:16.2f}{static:16.2f}{full:10.2f}")
-        calls = [
+        calls: list[Callable[[], object]] = [
             partial(step, model, example),
             partial(torchvet.check, model, example, static=True),
             partial(torchvet.check, model, example),

@@ -16,7 +16,7 @@ class Classifier(nn.Module):
         self.head = nn.Linear(128, 10)
 
     def forward(self, image: torch.Tensor) -> torch.Tensor:
-        maps = self.features(image - self.mean)
+        maps: torch.Tensor = self.features(image - self.mean)
         maps = maps * (maps > self.gate)
         energy = maps.square().sum(1).sqrt()
         p = torch.softmax(self.head(maps.flatten(1)), dim=1)
@@ -26,4 +26,4 @@ class Classifier(nn.Module):
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     torch.manual_seed(0)
-    torch.jit.script(Classifier()).save(sys.argv[1])
+    torch.jit.save(torch.jit.script(Classifier()), sys.argv[1])

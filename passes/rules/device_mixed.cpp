@@ -27,8 +27,8 @@ model.cuda()
 model.head = nn.Linear(512, 10)   # on the CPU
 ```
 
-A model that is split on purpose can ignore this rule. TorchScript archives are read onto one device,
-so it applies to live and exported models.)"},
+A model that is split on purpose can ignore this rule. Archives are read onto one device, so it
+applies to live models.)"},
     run};
 
 }  // namespace torchvet::rules

@@ -127,7 +127,7 @@ def replay(
         if was_training != witness["training"] and not isinstance(model, torch.fx.GraphModule):
             model.train(witness["training"])
         # The optimising executor has derivatives of its own.
-        with torch.enable_grad(), torch.jit.optimized_execution(False):  # type: ignore[no-untyped-call, attr-defined]
+        with torch.enable_grad(), torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
             _run(model, witness, loss, result)
     finally:
         if isinstance(model, torch.jit.ScriptModule):

@@ -154,7 +154,7 @@ class PilesUpAtTheEnds(nn.Module):
 def test_such_an_overflow_in_a_made_up_run_is_a_note(tmp_path):
     report = check(PilesUpAtTheEnds(), (torch.rand(2),), "export", tmp_path, "--range=x=0:100")
     overflows = [f for f in report.all if "for finite operands" in f.message]
-    assert {(f.level, f.verdict) for f in overflows} <= {("note", "confirmed")}
+    assert {(f.level, f.verdict) for f in overflows} == {("note", "confirmed")}
     assert [f.rule for f in report.findings] == ["range/missing-clamp"]
 
 
