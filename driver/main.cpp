@@ -20,6 +20,7 @@ std::string python_for(const std::filesystem::path& command) {
 
 }  // namespace
 
+// NOLINTNEXTLINE(bugprone-exception-escape): run_command_line catches what the restart throws.
 int main(int argc, char** argv) {
   const std::vector<std::string> arguments(argv + 1, argv + argc);
   const auto restart_in_python = [&] {
