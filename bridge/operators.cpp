@@ -9,14 +9,7 @@
 
 #include "ir/text.h"
 
-// From ATen/autocast_mode.h, which includes every operator's header.
-namespace at::autocast {
-TORCH_API bool is_autocast_enabled(at::DeviceType device_type);
-TORCH_API void set_autocast_enabled(at::DeviceType device_type, bool enabled);
-TORCH_API at::ScalarType get_autocast_dtype(at::DeviceType device_type);
-TORCH_API void set_autocast_dtype(at::DeviceType device_type, at::ScalarType dtype);
-TORCH_API void clear_cache();
-}  // namespace at::autocast
+#include "bridge/autocast.h"
 
 namespace torchvet {
 namespace {

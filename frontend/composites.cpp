@@ -1,33 +1,21 @@
 #include "frontend/composites.h"
 
 #include <ATen/core/dispatch/Dispatcher.h>
-#include <c10/core/impl/LocalDispatchKeySet.h>
 #include <llvm/ADT/STLExtras.h>
-#include <torch/library.h>
 
+#include "bridge/interception.h"
 #include "frontend/inputs.h"
 
 namespace torchvet {
 namespace {
 
-/// Above autograd, so operators arrive whole; PyTorch itself registers nothing for it.
-constexpr auto kRecordingKey = c10::DispatchKey::TESTING_ONLY_GenericMode;
-
 /// Turns the calls that a composite makes on meta tensors into calls on the builder.
-class Recorder {
+class Recorder : public Interceptor {
  public:
-  Recorder(Builder& builder, const Node& call) : builder_(builder), call_(call), outer_(current) {
-    current = this;
-  }
-  Recorder(const Recorder&) = delete;
-  Recorder& operator=(const Recorder&) = delete;
-  ~Recorder() { current = outer_; }
+  Recorder(Builder& builder, const Node& call) : builder_(builder), call_(call) {}
 
-  static void intercept(const c10::OperatorHandle& op, Stack* stack) {
-    const c10::impl::ForceDispatchKeyGuard outside(
-        c10::impl::tls_local_dispatch_key_set().included_.remove(kRecordingKey),
-        c10::impl::tls_local_dispatch_key_set().excluded_);
-    current->record(op.schema(), *stack);
+  void intercept(const c10::OperatorHandle& op, Stack& stack) override {
+    record(op.schema(), stack);
   }
 
   c10::IValue stand_in(const Value& value) {
@@ -56,13 +44,10 @@ class Recorder {
       if (known.is_same(tensor)) return {ir_value};
     }
     TORCH_CHECK(tensor.dim() == 0 && tensor.is_cpu(), "a tensor was made outside the dispatcher");
-    const c10::impl::ExcludeDispatchKeyGuard unrecorded(kRecordingKey);
     return operand_of(tensor.item());
   }
 
  private:
-  static thread_local Recorder* current;
-
   /// What the composite makes goes with its own device argument, or else with its first tensor.
   Operand device() {
     if (!call_.operand("device").is_none() || values_.empty()) return call_.operand("device");
@@ -97,41 +82,25 @@ class Recorder {
 
   Builder& builder_;
   const Node& call_;
-  Recorder* outer_;
   std::vector<std::pair<at::Tensor, Value*>> values_;
 };
-
-thread_local Recorder* Recorder::current = nullptr;
-
-void register_interceptor() {
-  static const torch::Library kLibrary = [] {
-    torch::Library library(torch::Library::IMPL, "_", kRecordingKey, __FILE__, __LINE__);
-    library.fallback(torch::CppFunction::makeFromBoxedFunction<&Recorder::intercept>());
-    return library;
-  }();
-}
 
 }  // namespace
 
 std::optional<std::vector<Operand>> call_through_parts(Builder& builder, const TorchOperator& op,
                                                        const Node& call) {
-  constexpr auto kComposite = c10::DispatchKey::CompositeImplicitAutograd;
   const auto handle = c10::Dispatcher::singleton().findSchema(op.schema().operator_name());
   // Autocast may treat the whole otherwise than its parts.
-  if (!handle || !handle->hasKernelForDispatchKey(kComposite) || op.schema().returns().empty() ||
+  if (!handle || !is_composite(*handle) || op.schema().returns().empty() ||
       (call.autocast && handle->hasKernelForDispatchKey(c10::DispatchKey::AutocastCPU))) {
     return std::nullopt;
   }
-  register_interceptor();
   const size_t nodes_before = builder.block->nodes.size();
   try {
     Recorder recorder(builder, call);
     Stack stack = stack_for(
         op, call.arguments, [&](const Value& v) { return recorder.stand_in(v); }, at::kMeta);
-    {
-      const c10::impl::IncludeDispatchKeyGuard recording(kRecordingKey);
-      handle->callBoxedForDispatchKey(kComposite, stack);
-    }
+    call_in_parts(*handle, stack, recorder);
     std::vector<Operand> results;
     for (const c10::IValue& result : stack) results.push_back(recorder.operand_of(result));
     return results;

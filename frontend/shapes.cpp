@@ -90,7 +90,7 @@ class Trial {
       too_large |= input.type.count() > kLargestTensorOfZeros;
     });
     if (too_large) return std::nullopt;
-    const Results on_zeros = on(at::kCPU, 0);
+    Results on_zeros = on(at::kCPU, 0);
     if (!has_indices && !op_.has_dynamic_shape()) return on_zeros;
     Results on_ones;
     try {

@@ -2,7 +2,7 @@
 
 import pytest
 import real_models
-from harness import check_file, save
+from harness import check, check_file, save
 from real_models import WithLoss
 
 pytestmark = pytest.mark.parametrize("form", ["trace", "export"])
@@ -38,8 +38,7 @@ def test_log_of_softmax_is_named_and_then_confirmed(pretrained, form, folder):
     assert "torch.log(torch.softmax" in finding.source
     assert finding.fix_is_proved
 
-    path = save(WithLoss(net, scale=100.0), example, form, folder)
-    (finding,) = check_file(path, *options).findings
+    (finding,) = check(WithLoss(net, scale=100.0), example, form, folder, *options).findings
     assert (finding.level, finding.verdict) == ("error", "confirmed")
     assert "torch.log(torch.softmax" in finding.source
     assert "on the example" in finding.message

@@ -37,7 +37,7 @@ void refuse_computation(Tokens statement) {
     const Token& before = statement[i - 1];
     const bool follows_value = before.kind == jit::TK_IDENT || bracket_step(before.kind) < 0 ||
                                before.kind == jit::TK_STRINGLITERAL;
-    const bool calls = statement[i].kind == '(' && follows_value && !(is_header && i == 2) &&
+    const bool calls = statement[i].kind == '(' && follows_value && (!is_header || i != 2) &&
                        !has_word(kLiteralCalls, before.text);
     const bool repeats = statement[i].kind == '*' && follows_value;
     if (calls || repeats || statement[i].kind == jit::TK_FOR) {

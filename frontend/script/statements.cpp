@@ -125,7 +125,7 @@ void Lowering::lower(const JitNode& node) {
     case prim::ListConstruct: {
       c10::impl::GenericList list(node.output()->type()->containedType(0));
       for (IValue& element : inputs) list.push_back(std::move(element));
-      return give(std::move(list));
+      return give(list);
     }
     case prim::TupleConstruct:
       return give(c10::ivalue::Tuple::create(std::move(inputs)));
@@ -137,7 +137,7 @@ void Lowering::lower(const JitNode& node) {
           return set_outputs(node, emit_call(node, std::string(op::kDict), "", inputs, nullptr));
         dict.insert_or_assign(inputs[i], inputs[i + 1]);
       }
-      return give(std::move(dict));
+      return give(dict);
     }
     case prim::ListUnpack:
     case prim::TupleUnpack:

@@ -162,7 +162,7 @@ IValue Symbols::symbol(const Operand& operand, const c10::TypePtr& type) {
   c10::impl::GenericList list(list_type->getElementType());
   for (const Operand& element : *elements)
     list.push_back(symbol(element, list_type->getElementType()));
-  return created(std::move(list));
+  return created(list);
 }
 
 }  // namespace torchvet::script

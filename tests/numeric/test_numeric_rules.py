@@ -153,7 +153,7 @@ class UnitWeights(nn.Module):
         self.weight = nn.Parameter(torch.randn(4, 8))
 
     def forward(self, x):
-        return F.linear(x, self.weight / self.weight.norm(dim=1, keepdim=True))
+        return F.linear(x, self.weight / self.weight.norm(2, dim=1, keepdim=True))
 
 
 def test_a_weight_vector_of_exact_zeros_is_a_note(tmp_path):

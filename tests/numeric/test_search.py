@@ -166,7 +166,7 @@ class SlowAndUnreachable(nn.Module):
 
 
 def test_a_terminal_shows_progress_and_ctrl_c_reports_what_is_known(tmp_path):
-    path = save(SlowAndUnreachable(), (torch.randn(96, 96),), "trace", tmp_path)
+    path = save(SlowAndUnreachable(), (torch.randn(512, 512),), "trace", tmp_path)
     terminal, child_side = pty.openpty()
     with subprocess.Popen(
         [BIN / "torchvet", "check", path], stdout=subprocess.PIPE, stderr=child_side, text=True
