@@ -197,7 +197,8 @@ def defined_calls():
     yield of("ir.updated", lambda _, new, whole: new, x(3), x(3), True)
     yield of("ir.raise", lambda _: None, "message")
     yield of("ir.store", lambda _, value: None, x(2), x(2))
-    for op in ("ir.cast", "aten.cuda", "aten.pin_memory"):  # The last two need a GPU.
+    yield of("ir.escape", lambda _: None, x(2))
+    for op in ("ir.cast", "ir.custom", "aten.cuda", "aten.pin_memory"):  # The last two need a GPU.
         yield of(op, lambda value: value, x(2))
 
 
