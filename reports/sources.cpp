@@ -1,9 +1,8 @@
 #include "reports/sources.h"
 
-#include <llvm/Support/JSON.h>
-
 #include <algorithm>
 #include <fstream>
+#include <nlohmann/json.hpp>
 
 namespace torchvet {
 namespace {
@@ -43,14 +42,15 @@ std::string Sources::line(const Frame& frame) {
 }
 
 fs::path Sources::shown_path(const std::string& file) const {
-  const fs::path path(file);
+  fs::path path(file);
   if (folders_.empty() || !path.is_absolute() || !is_below(path.lexically_normal(), folders_[0]))
     return path;
   return path.lexically_normal().lexically_relative(folders_[0]);
 }
 
 std::string as_utf8(std::string_view text) {
-  return llvm::json::isUTF8(text) ? std::string(text) : llvm::json::fixUTF8(text);
+  using Json = nlohmann::json;
+  return Json::parse(Json(text).dump(-1, ' ', false, Json::error_handler_t::replace));
 }
 
 }  // namespace torchvet
