@@ -146,8 +146,7 @@ void Lookout::finish(const std::vector<at::Tensor>& inputs,
     for (const auto& [place, gradient] : llvm::zip(places, gradients)) {
       if (gradient.defined()) *place = gradient.to_dense().cpu().to(at::kDouble).nan_to_num(0);
     }
-  } catch (
-      const c10::Error&) {  // NOLINT(bugprone-empty-catch): without a derivative, corners remain
+  } catch (const c10::Error&) {  // NOLINT(bugprone-empty-catch): corners need no derivative
   }
 }
 
