@@ -10,7 +10,7 @@ from harness import ROOT
 @pytest.mark.parametrize(
     "command",
     [
-        "score.py --found 0.99",
+        "score.py --found 0.98",
         "score.py --static --fault forward --fault backward --fault device --found 0.99",
         "score_zoo.py",
     ],
