@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -7,6 +8,9 @@
 #include "ir/location.h"
 
 namespace torchvet {
+
+struct GraphSlice;
+struct TensorCensus;
 
 enum class Level : uint8_t { Note, Warning, Error };
 
@@ -48,6 +52,7 @@ struct Finding {
   std::string evidence;  ///< What the reruns showed.
   size_t runs = 0;       ///< How many reruns it took to confirm a numeric finding.
   std::string witness;   ///< The path of the saved witness.
+  std::shared_ptr<const GraphSlice> slice;  ///< The operations that lead to it. May be null.
 };
 
 /// What a check did and did not cover.
@@ -63,7 +68,8 @@ struct Report {
   std::vector<Finding> findings;
   Coverage coverage;
   std::vector<std::string> assumptions;
-  std::vector<std::string> notices;  ///< What could not be done, and why.
+  std::vector<std::string> notices;            ///< What could not be done, and why.
+  std::shared_ptr<const TensorCensus> census;  ///< The model's tensors. May be null.
 };
 
 }  // namespace torchvet

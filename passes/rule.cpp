@@ -9,7 +9,7 @@ namespace torchvet {
 Suspicion& Findings::certain(const Node* at, std::string message) {
   Finding finding{.rule = &rule_, .level = rule_.level, .message = std::move(message)};
   if (at != nullptr) finding.location = at->location;
-  return all_.emplace_back(Suspicion{std::move(finding)});
+  return all_.emplace_back(Suspicion{.finding = std::move(finding), .node = at});
 }
 
 Suspicion& Findings::possible(const Node* at, std::string message) {

@@ -20,6 +20,7 @@ struct Suspicion {
   Standing standing = Standing::Reported;
   std::vector<Fault> faults;
   std::vector<Bound> bounds;
+  const Node* node = nullptr;  ///< Where it stands; may be null.
 
   bool awaits_rerun() const { return !faults.empty() || !bounds.empty(); }
 };

@@ -34,7 +34,8 @@ class TextReport {
     if (named) out_ += painted("1", printable(report.target)) + "\n\n";
     std::array<size_t, 3> counts{};
     for (const Finding& finding : report.findings) {
-      add(finding, report);
+      add(finding, report.target);
+      out_ += '\n';
       ++counts[static_cast<size_t>(finding.level)];
     }
     for (const std::string& notice : report.notices) out_ += "notice: " + printable(notice) + '\n';
@@ -57,18 +58,7 @@ class TextReport {
                        : "no model for " + printable(listed(unmodelled, unmodelled.size())));
   }
 
-  std::string finish() && { return std::move(out_); }
-
- private:
-  std::string painted(const char* code, const std::string& text) const {
-    return colour_ ? format("\x1b[{0}m{1}\x1b[0m", code, text) : text;
-  }
-
-  std::string place(const Frame& frame) const {
-    return printable(format("{0}:{1}", sources_.shown_path(frame.file).string(), frame.line));
-  }
-
-  void add(const Finding& finding, const Report& report) {
+  void add(const Finding& finding, const std::string& target) {
     constexpr std::array kColours{"1;36", "1;33", "1;31"};
     const char* colour = kColours[static_cast<size_t>(finding.level)];
     out_ += painted(colour, format("{0}[{1}]", name_of(finding.level), finding.rule->name));
@@ -85,12 +75,12 @@ class TextReport {
     for (const Mark& mark : marks)
       gutter_ = std::max(gutter_, std::to_string(mark.frame->line).size());
 
-    std::string where = frame == nullptr ? printable(report.target) : place(*frame);
+    std::string where = frame == nullptr ? printable(target) : place(*frame);
     if (frame != nullptr && !frame->function.empty()) where += "  in " + printable(frame->function);
     if (!finding.location.module_path.empty()) {
       where += "  (module " + printable(finding.location.module_path) + ")";
     }
-    out_ += std::string(gutter_, ' ') + "--> " + where + '\n';
+    if (!where.empty()) out_ += std::string(gutter_, ' ') + "--> " + where + '\n';
     add(marks, frame, colour);
 
     for (const std::string& note : finding.notes) remark("note", note);
@@ -98,7 +88,17 @@ class TextReport {
     if (!finding.witness.empty()) remark("witness", finding.witness);
     if (!finding.fix.empty())
       remark("fix", finding.fix + (finding.fix_is_proved ? " (proved safe)" : ""));
-    out_ += '\n';
+  }
+
+  std::string finish() && { return std::move(out_); }
+
+ private:
+  std::string painted(const char* code, const std::string& text) const {
+    return colour_ ? format("\x1b[{0}m{1}\x1b[0m", code, text) : text;
+  }
+
+  std::string place(const Frame& frame) const {
+    return printable(format("{0}:{1}", sources_.shown_path(frame.file).string(), frame.line));
   }
 
   void add(const std::vector<Mark>& marks, const Frame* main, const char* colour) {
@@ -168,6 +168,12 @@ std::string printable(std::string_view text) {
 std::string render_text(std::span<const Report> reports, Sources& sources, bool colour) {
   TextReport text(sources, colour);
   for (const Report& report : reports) text.add(report, reports.size() > 1);
+  return std::move(text).finish();
+}
+
+std::string render_finding(const Finding& finding, Sources& sources, bool colour) {
+  TextReport text(sources, colour);
+  text.add(finding, "");
   return std::move(text).finish();
 }
 
