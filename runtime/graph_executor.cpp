@@ -165,7 +165,7 @@ class Interpreter {
   Stack run_probe(const c10::IValue& value, size_t slot) {
     if (value.isDouble()) {
       const double x = value.toDouble();
-      slots_.record(slot, scan(&x, 1, DType::Float64));
+      slots_.record(slot, reading_of(scan(&x, 1, Element::Float64), Element::Float64).summary);
     }
     for_each_tensor(value, [&](const at::Tensor& tensor) { slots_.scan(slot, tensor); });
     return {};

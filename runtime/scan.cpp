@@ -1,6 +1,3 @@
-// One integer kernel serves all four float formats: with the magnitude of a negative number
-// inverted, the bits order as the numbers do, and the infinities and NaNs lie at the two ends.
-
 #include "runtime/scan.h"
 
 #include <bit>
@@ -20,125 +17,129 @@ namespace hn = hwy::HWY_NAMESPACE;
 /// Small enough to be in the first cache still if it needs a closer look.
 constexpr size_t kBlockBytes = 16384;
 
-template <typename Bits>
-class Scanner {
+/// `Seen::add` for floats, a vector at a time. The last vector may overlap the one before it, since
+/// repeats add nothing.
+template <typename E>
+class FloatScanner {
  public:
-  explicit Scanner(Bits infinity) : infinity_(infinity) {}
+  using Bits = typename E::Bits;
 
-  void add(const Bits* data, size_t count) {
-    const hn::ScalableTag<Bits> wide;
-    const size_t stride = 2 * hn::Lanes(wide);
-    const size_t whole = count - count % stride;
-    for (size_t at = 0; at < whole; at += kBlockBytes / sizeof(Bits)) {
-      const size_t length = std::min(kBlockBytes / sizeof(Bits), whole - at);
-      if (!add_if_finite(wide, data + at, length)) add_any(wide, data + at, length);
+  static void add(Seen<E>& seen, const Bits* data, size_t count) {
+    if (count < hn::Lanes(D())) {
+      for (size_t i = 0; i < count; ++i) seen.add(data[i]);
+    } else if (!add_if_finite(seen, data, count)) {
+      add_any(seen, data, count);
     }
-    add_any(hn::CappedTag<Bits, 1>(), data + whole, count - whole);
-  }
-
-  template <typename Decode>
-  Summary finish(Decode decode) {
-    if (low_ <= high_) summary_.finite = {decode(flipped(low_)), decode(flipped(high_))};
-    return summary_;
   }
 
  private:
-  static constexpr Bits kMagnitude = std::numeric_limits<Bits>::max();
-  static constexpr Bits kSign = std::numeric_limits<Bits>::min();
+  using D = hn::ScalableTag<Bits>;
+  using V = hn::Vec<D>;
+  static constexpr Bits kMost = std::numeric_limits<Bits>::max();
+  static constexpr Bits kLeast = std::numeric_limits<Bits>::min();
 
-  static Bits flipped(Bits bits) { return bits < 0 ? bits ^ kMagnitude : bits; }
-
-  template <typename D, typename V>
-  static HWY_INLINE V keys(D d, V bits) {
-    return hn::Xor(bits, hn::And(hn::BroadcastSignBit(bits), hn::Set(d, kMagnitude)));
+  static HWY_INLINE V keys(const Bits* data) {
+    const V bits = hn::LoadU(D(), data);
+    return hn::Xor(bits, hn::And(hn::BroadcastSignBit(bits), hn::Set(D(), kMost)));
   }
 
-  template <typename D, typename V>
-  static std::pair<Bits, Bits> extremes(D d, V lows, V highs) {
-    return {hn::GetLane(hn::MinOfLanes(d, lows)), hn::GetLane(hn::MaxOfLanes(d, highs))};
-  }
-
-  void include(std::pair<Bits, Bits> found) {
-    low_ = std::min(low_, found.first);
-    high_ = std::max(high_, found.second);
-  }
-
-  template <typename D>
-  bool add_if_finite(D d, const Bits* data, size_t count) {
+  static bool add_if_finite(Seen<E>& seen, const Bits* data, size_t count) {
+    const D d;
     const size_t lanes = hn::Lanes(d);
-    auto lows = hn::Set(d, kMagnitude);
-    auto highs = hn::Set(d, kSign);
-    for (size_t i = 0; i < count; i += 2 * lanes) {
-      const auto first = keys(d, hn::LoadU(d, data + i));
-      const auto second = keys(d, hn::LoadU(d, data + i + lanes));
+    V lows = keys(data + count - lanes);
+    V highs = lows;
+    size_t i = 0;
+    for (; i + 2 * lanes <= count; i += 2 * lanes) {
+      const V first = keys(data + i);
+      const V second = keys(data + i + lanes);
       lows = hn::Min(lows, hn::Min(first, second));
       highs = hn::Max(highs, hn::Max(first, second));
     }
-    const auto found = extremes(d, lows, highs);
-    if (found.second >= infinity_ || found.first <= ~infinity_) return false;
-    include(found);
+    const V rest = keys(data + std::min(i, count - lanes));
+    const Bits low = hn::GetLane(hn::MinOfLanes(d, hn::Min(lows, rest)));
+    const Bits high = hn::GetLane(hn::MaxOfLanes(d, hn::Max(highs, rest)));
+    if (!E::are_finite(low, high)) return false;
+    seen.include(low, high);
     return true;
   }
 
-  template <typename D>
-  void add_any(D d, const Bits* data, size_t count) {
-    const auto infinity = hn::Set(d, infinity_);
-    const auto minus_infinity = hn::Set(d, static_cast<Bits>(infinity_ | kSign));
-    const auto most = hn::Set(d, kMagnitude);
-    const auto least = hn::Set(d, kSign);
-    auto lows = most;
-    auto highs = least;
+  static void add_any(Seen<E>& seen, const Bits* data, size_t count) {
+    const D d;
+    const size_t lanes = hn::Lanes(d);
+    const V infinity = hn::Set(d, static_cast<Bits>(E::kInfinity));
+    const V minus_infinity = hn::Not(infinity);
+    const V most = hn::Set(d, kMost);
+    const V least = hn::Set(d, kLeast);
+    V lows = most;
+    V highs = least;
     auto nan = hn::FirstN(d, 0);
     auto plus = nan;
     auto minus = nan;
-    for (size_t i = 0; i < count; i += hn::Lanes(d)) {
-      const auto bits = hn::LoadU(d, data + i);
-      const auto magnitude = hn::And(bits, most);
+    for (size_t i = 0; i < count; i += lanes) {
+      const V key = keys(data + std::min(i, count - lanes));
+      const V magnitude = hn::Xor(key, hn::BroadcastSignBit(key));
       const auto finite = hn::Lt(magnitude, infinity);
-      lows = hn::Min(lows, hn::IfThenElse(finite, keys(d, bits), most));
-      highs = hn::Max(highs, hn::IfThenElse(finite, keys(d, bits), least));
+      lows = hn::Min(lows, hn::IfThenElse(finite, key, most));
+      highs = hn::Max(highs, hn::IfThenElse(finite, key, least));
       nan = hn::Or(nan, hn::Gt(magnitude, infinity));
-      plus = hn::Or(plus, hn::Eq(bits, infinity));
-      minus = hn::Or(minus, hn::Eq(bits, minus_infinity));
+      plus = hn::Or(plus, hn::Eq(key, infinity));
+      minus = hn::Or(minus, hn::Eq(key, minus_infinity));
     }
-    include(extremes(d, lows, highs));
-    summary_ =
-        summary_.join({{}, !hn::AllFalse(d, nan), !hn::AllFalse(d, minus), !hn::AllFalse(d, plus)});
+    seen.include(hn::GetLane(hn::MinOfLanes(d, lows)), hn::GetLane(hn::MaxOfLanes(d, highs)));
+    if (!hn::AllFalse(d, nan)) seen.flags |= Tally::kNaN;
+    if (!hn::AllFalse(d, minus)) seen.flags |= Tally::kMinusInf;
+    if (!hn::AllFalse(d, plus)) seen.flags |= Tally::kPlusInf;
   }
-
-  Bits infinity_;
-  Bits low_ = kMagnitude;
-  Bits high_ = kSign;
-  Summary summary_;
 };
 
-template <typename Bits, typename Decode>
-Summary scan_bits(const void* data, size_t count, Bits infinity, Decode decode) {
-  Scanner<Bits> scanner(infinity);
-  scanner.add(static_cast<const Bits*>(data), count);
-  return scanner.finish(decode);
-}
-
-inline double from_half(int16_t bits) {
-  const int exponent = bits >> 10 & 31;
-  const int significand = (bits & 1023) + (exponent == 0 ? 0 : 1024);
-  return std::copysign(std::ldexp(significand, std::max(exponent, 1) - 25), bits);
-}
-
-Summary scan_on_target(const void* data, size_t count, DType dtype) {
-  const auto from_float = [](int32_t bits) { return double{std::bit_cast<float>(bits)}; };
-  switch (dtype) {
-    case DType::Float16:
-      return scan_bits<int16_t>(data, count, 0x7C00, from_half);
-    case DType::BFloat16:
-      return scan_bits<int16_t>(data, count, 0x7F80,
-                                [&](int16_t bits) { return from_float(bits << 16); });
-    case DType::Float32:
-      return scan_bits<int32_t>(data, count, 0x7F800000, from_float);
-    default:
-      return scan_bits<int64_t>(data, count, 0x7FF0000000000000,
-                                [](int64_t bits) { return std::bit_cast<double>(bits); });
+template <typename E>
+void add_integers(Seen<E>& seen, const typename E::Bits* data, size_t count) {
+  typename E::Bits low = data[0];
+  typename E::Bits high = data[0];
+#pragma omp simd reduction(min : low) reduction(max : high)
+  for (size_t i = 0; i < count; ++i) {
+    const typename E::Bits value = data[i];
+    low = value < low ? value : low;
+    high = value > high ? value : high;
   }
+  seen.include(low, high);
+}
+
+template <typename E>
+uint64_t fingerprint_of(const typename E::Bits* data, uint32_t count, Positions positions) {
+  uint64_t sum = 0;
+  uint32_t position = positions.first;
+  const uint32_t step = positions.step;
+#pragma omp simd reduction(+ : sum) linear(position : step)
+  for (size_t i = 0; i < count; ++i) {
+    sum += fingerprint_term<E>(data[i], position);
+    position += step;
+  }
+  return sum;
+}
+
+template <typename E>
+Tally scan_as(const void* start, size_t count, const Positions* positions) {
+  const auto* data = static_cast<const typename E::Bits*>(start);
+  constexpr size_t kBlock = kBlockBytes / sizeof(*data);
+  Seen<E> seen;
+  for (size_t at = 0; at < count; at += kBlock) {
+    const size_t length = std::min(kBlock, count - at);
+    if (positions) {
+      const uint32_t first = positions->first + static_cast<uint32_t>(at) * positions->step;
+      seen.fingerprint += fingerprint_of<E>(data + at, length, {first, positions->step});
+    }
+    if constexpr (E::kIsFloat) {
+      FloatScanner<E>::add(seen, data + at, length);
+    } else {
+      add_integers(seen, data + at, length);
+    }
+  }
+  return seen.tally();
+}
+
+Tally scan_on_target(const void* data, size_t count, Element element, const Positions* positions) {
+  return with_encoding(element, [&]<typename E>(E) { return scan_as<E>(data, count, positions); });
 }
 
 }  // namespace torchvet::HWY_NAMESPACE
@@ -146,11 +147,46 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace torchvet {
+namespace {
+
+double from_half(int32_t bits) {
+  const int exponent = bits >> 10 & 31;
+  const int64_t significand = (bits & 1023) + (exponent == 0 ? 0 : 1024);
+  return std::copysign(static_cast<double>(significand << std::max(exponent, 1)) * 0x1p-25, bits);
+}
+
+double number_of(int64_t key, Element element) {
+  const int64_t bits = with_encoding(
+      element, [&]<typename E>(E) -> int64_t { return E::key(static_cast<typename E::Key>(key)); });
+  switch (element) {
+    case Element::Float16:
+      return from_half(static_cast<int32_t>(bits));
+    case Element::BFloat16:
+      return std::bit_cast<float>(static_cast<int32_t>(bits << 16));
+    case Element::Float32:
+      return std::bit_cast<float>(static_cast<int32_t>(bits));
+    case Element::Float64:
+      return std::bit_cast<double>(bits);
+    default:
+      return static_cast<double>(bits);
+  }
+}
+
+}  // namespace
 
 HWY_EXPORT(scan_on_target);
 
-Summary scan(const void* data, size_t count, DType dtype) {
-  return HWY_DYNAMIC_DISPATCH(scan_on_target)(data, count, dtype);
+Tally scan(const void* data, size_t count, Element element, const Positions* positions) {
+  return HWY_DYNAMIC_DISPATCH(scan_on_target)(data, count, element, positions);
+}
+
+Reading reading_of(const Tally& tally, Element element) {
+  const auto has = [&](Tally::Flag flag) { return (tally.flags & flag) != 0; };
+  Interval finite;
+  if (has(Tally::kFinite))
+    finite = {number_of(tally.lowest(), element), number_of(tally.highest(), element)};
+  return {{finite, has(Tally::kNaN), has(Tally::kMinusInf), has(Tally::kPlusInf)},
+          tally.fingerprint};
 }
 
 }  // namespace torchvet

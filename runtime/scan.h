@@ -3,6 +3,7 @@
 #include <cstddef>
 
 #include "ir/range.h"
+#include "runtime/tally.h"
 
 namespace torchvet {
 
@@ -25,8 +26,23 @@ struct Summary {
   bool operator==(const Summary&) const = default;
 };
 
-/// Scans adjacent float16, bfloat16, float32 or float64 elements with the best vectors that this
-/// CPU has.
-Summary scan(const void* data, size_t count, DType dtype);
+struct Reading {
+  Summary summary;
+  uint64_t fingerprint = 0;
+
+  bool operator==(const Reading&) const = default;
+};
+
+Reading reading_of(const Tally& tally, Element element);
+
+/// Where adjacent elements stand in their tensor, both times weights::kSpread.
+struct Positions {
+  uint32_t first = 0;
+  uint32_t step = 0;
+};
+
+/// Scans adjacent elements with the best vectors that this CPU has. With `positions` it takes their
+/// fingerprint too.
+Tally scan(const void* data, size_t count, Element element, const Positions* positions = nullptr);
 
 }  // namespace torchvet

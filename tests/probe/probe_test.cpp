@@ -1,26 +1,24 @@
 #include "runtime/probe.h"
 
-#include <ATen/CPUGeneratorImpl.h>
+#include <ATen/Parallel.h>
 #include <ATen/ops/arange.h>
-#include <ATen/ops/randn.h>
 #include <gtest/gtest.h>
 #include <hwy/targets.h>
 
-#include <cmath>
-#include <random>
+#include <set>
+
+#include "runtime/device_probes.h"
+#include "runtime/elements.h"
+#include "runtime/probe_queue.h"
+#include "tests/probe/support.h"
 
 namespace torchvet {
 namespace {
 
-Summary one_by_one(const at::Tensor& tensor) {
-  const at::Tensor doubles = tensor.to(at::kDouble).contiguous();
-  Summary summary;
-  for (int64_t i = 0; i < doubles.numel(); ++i) {
-    const double x = doubles.const_data_ptr<double>()[i];
-    summary = summary.join(
-        {std::isfinite(x) ? Interval{x, x} : Interval{}, std::isnan(x), x == -kInf, x == kInf});
-  }
-  return summary;
+Reading fingerprinted(const at::Tensor& tensor) {
+  Reading reading;
+  probe_on_cpu(tensor, Fingerprint::Yes, {&reading, 1});
+  return reading;
 }
 
 /// Runs `body` with each set of vector instructions that this CPU has.
@@ -45,24 +43,12 @@ TEST(Probe, ReadsEvery16BitValue) {
 
 TEST(Probe, AgreesOnRandomViews) {
   on_each_target([] {
-    std::mt19937 random(1);  // NOLINT(*-msc32-c,*-msc51-cpp): seeded on purpose
-    const auto pick = [&](int64_t count) { return static_cast<int64_t>(random() % count); };
-    const at::Generator generator = at::detail::createCPUGenerator(1);
-    for (int trial = 0; trial < 400; ++trial) {
-      const auto dtype = std::array{at::kHalf, at::kBFloat16, at::kFloat, at::kDouble}[trial % 4];
-      at::Tensor tensor =
-          at::randn({1 + pick(5), 1 + pick(40), 1 + pick(300)}, generator).to(dtype);
-      for (int64_t planted = pick(4); planted > 0; --planted) {
-        tensor.view(-1)[pick(tensor.numel())].fill_(std::array{kNaN, -kNaN, kInf, -kInf}[pick(4)]);
-      }
-      for (int64_t dim = 0; dim < 3; ++dim) {
-        if (pick(2) == 0)
-          tensor = tensor.slice(dim, pick(tensor.size(dim)), std::nullopt, 1 + pick(3));
-      }
-      tensor = tensor.transpose(pick(3), pick(3));
-      if (pick(4) == 0) tensor = tensor.unsqueeze(1).expand({-1, 3, -1, -1});
-      if (pick(4) == 0 && tensor.size(-1) > 3) tensor = tensor.unfold(-1, 3, 1);
+    RandomViews views;
+    for (int trial = 0; trial < 500; ++trial) {
+      const at::Tensor tensor = views.next();
       ASSERT_EQ(probe(tensor), one_by_one(tensor)) << "trial " << trial;
+      ASSERT_EQ(fingerprinted(tensor).summary, probe(tensor)) << "trial " << trial;
+      ASSERT_EQ(fingerprinted(tensor), fingerprinted(tensor.contiguous())) << "trial " << trial;
     }
   });
 }
@@ -87,6 +73,80 @@ TEST(Probe, TakesEmptyIntegerComplexAndSparseTensors) {
   EXPECT_EQ(probe(at::arange(-2, 5)).finite, (Interval{-2, 4}));
   EXPECT_EQ(probe(at::arange(1, 5).to(at::kComplexFloat)).finite, (Interval{0, 4}));
   EXPECT_TRUE(probe(at::arange(3.0).reciprocal().to_sparse()).plus_inf);
+}
+
+TEST(Probe, SkipsATensorWhoseStorageWasFreed) {
+  const at::Tensor whole = at::arange(8.0);
+  const at::Tensor part = whole.slice(0, 4);
+  whole.storage().unsafeGetStorageImpl()->reset();
+  EXPECT_EQ(probe(part), Summary{});
+}
+
+TEST(Fingerprint, ChangesWithOneUlpASwapOrASign) {
+  for (const auto& [dtype, bits] : {std::pair{at::kHalf, at::kShort},
+                                    {at::kBFloat16, at::kShort},
+                                    {at::kFloat, at::kInt},
+                                    {at::kDouble, at::kLong},
+                                    {at::kLong, at::kLong}}) {
+    const at::Tensor tensor = at::arange(1, 201).to(dtype);
+    std::set<uint64_t> all{fingerprinted(tensor).fingerprint};
+    const auto is_new = [&](const at::Tensor& changed) {
+      return all.insert(fingerprinted(changed).fingerprint).second;
+    };
+    EXPECT_TRUE(is_new(tensor.neg()));
+    for (int64_t i = 1; i < tensor.numel(); ++i) {
+      const at::Tensor nudged = tensor.clone();
+      nudged.view(bits)[i].add_(1);
+      ASSERT_TRUE(is_new(nudged)) << dtype << i;
+      const at::Tensor swapped = tensor.clone();
+      swapped[i].copy_(tensor[i / 2]);
+      swapped[i / 2].copy_(tensor[i]);
+      ASSERT_TRUE(is_new(swapped)) << dtype << i;
+    }
+  }
+}
+
+TEST(Fingerprint, TakesBothZerosAlike) {
+  for (const auto dtype : {at::kHalf, at::kBFloat16, at::kFloat, at::kDouble}) {
+    const at::Tensor zeros = at::arange(100).to(dtype).mul(0);
+    EXPECT_EQ(fingerprinted(zeros).fingerprint, fingerprinted(zeros.neg()).fingerprint);
+  }
+}
+
+TEST(ProbeQueue, ReadsManyTensorsAsItReadsEachWhateverTheThreads) {
+  RandomViews views;
+  std::vector<at::Tensor> tensors{at::arange(1'000'001.0), {}, at::arange(0)};
+  while (tensors.size() < 200) tensors.push_back(views.next());
+  const int threads = at::get_num_threads();
+  at::set_num_threads(1);
+  std::vector<Reading> expected{{probe(tensors[0])}};
+  for (const at::Tensor& tensor : tensors) expected.push_back(fingerprinted(tensor));
+  ProbeQueue queue;
+  for (const int count : {7, 3, threads}) {
+    at::set_num_threads(count);
+    EXPECT_EQ(queue.push(tensors[0]), 0);
+    EXPECT_EQ(queue.push(tensors, Fingerprint::Yes), 1);
+    EXPECT_EQ(queue.read(), expected);
+    EXPECT_EQ(queue.size(), 0);
+  }
+}
+
+TEST(AtenProbes, AgreeWithTheCpuProbe) {
+  RandomViews views;
+  const at::Tensor floats = at::arange(3.0);
+  std::vector<at::Tensor> tensors{floats[1],         floats.mul(kNaN),
+                                  floats.add(kInf),  floats.sub(kInf).to(at::kHalf),
+                                  floats.mul(1e-45), at::arange(5'000'000).mul(-0x123456789)};
+  while (tensors.size() < 200) tensors.push_back(views.next());
+  const auto probes = aten_probes(at::kCPU);
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    const DeviceProbes::Request request{tensors[i], element_of(tensors[i]).value_or(Element{}), i};
+    probes->push({&request, 1}, Fingerprint::Yes);
+  }
+  std::vector<Reading> readings(tensors.size());
+  probes->read(readings);
+  for (size_t i = 0; i < tensors.size(); ++i)
+    ASSERT_EQ(readings[i], fingerprinted(tensors[i])) << i;
 }
 
 }  // namespace
