@@ -127,7 +127,7 @@ class Grammar {
     repeated(command, "--frozen", given_.options.settings.frozen, "GLOB",
              "Parameters that must not train");
     choice(command, "--device", device_, {"auto", "cpu"}, "Where archives are rerun");
-    choice(command, "--format", given_.format, {"text", "sarif"}, "The kind of report");
+    choice(command, "--format", given_.format, {"text", "sarif", "html"}, "The kind of report");
     command
         .add_option("-o,--output", given_.output,
                     "Write the report there [default: standard output]")

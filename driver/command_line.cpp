@@ -13,6 +13,7 @@
 #include "driver/terminal.h"
 #include "ir/error.h"
 #include "ir/text.h"
+#include "reports/html.h"
 #include "reports/text.h"
 
 namespace torchvet {
@@ -123,9 +124,9 @@ class Command {
     const bool colour =
         given_.output.empty() && isatty(STDOUT_FILENO) != 0 && std::getenv("NO_COLOR") == nullptr;
     const std::string rendered =
-        given_.format == "sarif"
-            ? render_sarif(reports, failures_, describe_tool(given_.options), sources)
-            : render_text(reports, sources, colour);
+        given_.format == "text" ? render_text(reports, sources, colour)
+                                : (given_.format == "html" ? render_html : render_sarif)(
+                                      reports, failures_, describe_tool(given_.options), sources);
     if (given_.output.empty()) {
       std::cout << rendered;
     } else {

@@ -17,7 +17,10 @@
 #include "passes/check_plan.h"
 #include "passes/coverage.h"
 #include "passes/explicit_writes.h"
+#include "passes/graph_slice.h"
+#include "passes/tensor_census.h"
 #include "reports/tensor_table.h"
+#include "reports/text.h"
 #include "runtime/checked_run.h"
 #include "runtime/checks.h"
 #include "runtime/graph_executor.h"
@@ -45,12 +48,14 @@ Model prepare(const Target& target, const CheckOptions& options, Recording& reco
   return model;
 }
 
-void collect(std::deque<Suspicion> suspicions, const CheckOptions& options, Report& report) {
+void collect(std::deque<Suspicion> suspicions, const Graph& graph, const Facts* facts,
+             const CheckOptions& options, Report& report) {
   for (Suspicion& suspicion : suspicions) {
     const bool selected =
         llvm::is_contained(options.rules, find_rule(suspicion.finding.rule->name));
-    if (selected && suspicion.standing != Standing::Silent)
-      report.findings.push_back(std::move(suspicion.finding));
+    if (!selected || suspicion.standing == Standing::Silent) continue;
+    suspicion.finding.slice = slice_behind(suspicion, graph, facts);
+    report.findings.push_back(std::move(suspicion.finding));
   }
 }
 
@@ -73,7 +78,7 @@ void check_on_stand_in(LiveModel& live, const CheckOptions& options, Report& rep
     suspicion.finding.evidence =
         "after a move to a stand-in device, an operator gets tensors from two devices";
   }
-  collect(std::move(suspicions), options, report);
+  collect(std::move(suspicions), model.graph, nullptr, options, report);
   llvm::append_range(report.notices, model.notices);
 }
 
@@ -129,12 +134,16 @@ Report analyse_and_run(const Target& target, const CheckOptions& options,
                                            ? search_witnesses(suspicions, model, passes, rerun)
                                            : run_batch(batch, suspicions, model, passes, rerun));
   }
-  collect(std::move(suspicions), options, report);
-  collect(run_rules(passes, rules_about(Subject::Training, options)), options, report);
+  const auto keep = [&](std::deque<Suspicion> found) {
+    collect(std::move(found), model.graph, &passes.ranges().facts(), options, report);
+  };
+  keep(std::move(suspicions));
+  keep(run_rules(passes, rules_about(Subject::Training, options)));
+  report.census = take_census(passes);
   if (target.live) {
     check_on_stand_in(*target.live, options, report);
   } else {
-    collect(run_rules(passes, rules_about(Subject::Placement, options)), options, report);
+    keep(run_rules(passes, rules_about(Subject::Placement, options)));
   }
   sort(report.findings);
   return report;
@@ -168,6 +177,7 @@ void merge(Report& all, Report next) {
     }
   }
   llvm::append_range(all.notices, next.notices);
+  all.census = combine(*all.census, *next.census);
 }
 
 }  // namespace
@@ -224,7 +234,7 @@ std::string print_ir(const Target& target, const CheckOptions& options) {
     return describe(facts[value].range, value.type.dtype) +
            (facts[value].opaque ? " (unknown)" : "");
   };
-  return to_text(model.graph, {.call_stacks = false, .comment = range_of});
+  return printable_lines(to_text(model.graph, {.call_stacks = false, .comment = range_of}));
 }
 
 Tool describe_tool(const CheckOptions& options) {

@@ -21,6 +21,13 @@ struct Judgement {
 
 Judgement judge(const ModuleTensor& tensor, PassManager& passes);
 
+/// Backward steps settle a parameter that they read. One that they never met may wait for other
+/// data.
+inline bool is_settled(Judgement::Doubt doubt, bool is_read_by_steps) {
+  using Doubt = Judgement::Doubt;
+  return doubt == Doubt::None || (doubt == Doubt::OtherPath && is_read_by_steps);
+}
+
 /// Whether it is a parameter that the user expects to train, and that the graph can speak for.
 bool is_meant_to_train(const ModuleTensor& tensor, const Settings& settings);
 

@@ -8,6 +8,7 @@
 #include "driver/pipeline.h"
 #include "frontend/live/record.h"
 #include "python/live_module.h"
+#include "reports/html.h"
 #include "reports/tensor_table.h"
 #include "reports/text.h"
 #include "runtime/checks.h"
@@ -56,6 +57,12 @@ Checked run_check(const py::object& model, const py::object& example, const Ends
   }
 }
 
+/// An archive's names need not be UTF-8, which Python insists on.
+Strings all_as_utf8(Strings texts) {
+  for (std::string& text : texts) text = as_utf8(text);
+  return texts;
+}
+
 py::list findings_of(const Checked& checked) {
   using namespace py::literals;
   py::list findings;
@@ -64,24 +71,25 @@ py::list findings_of(const Checked& checked) {
     const auto or_none = [](const std::string& text) {
       return text.empty() ? py::none() : py::cast(as_utf8(text));
     };
-    findings.append(py::dict(
-        "rule"_a = finding.rule->name, "level"_a = name_of(finding.level),
-        "verdict"_a = name_of(finding.verdict), "message"_a = as_utf8(finding.message),
-        "file"_a = or_none(frame == nullptr ? "" : frame->file),
-        "line"_a = frame == nullptr ? py::none() : py::cast(frame->line),
-        "module"_a = as_utf8(finding.location.module_path),
-        "tensors"_a = py::tuple(py::cast(finding.tensors)), "fix"_a = finding.fix,
-        "fix_is_proved"_a = finding.fix_is_proved, "witness"_a = or_none(finding.witness)));
+    findings.append(
+        py::dict("rule"_a = finding.rule->name, "level"_a = name_of(finding.level),
+                 "verdict"_a = name_of(finding.verdict), "message"_a = as_utf8(finding.message),
+                 "file"_a = or_none(frame == nullptr ? "" : frame->file),
+                 "line"_a = frame == nullptr ? py::none() : py::cast(frame->line),
+                 "module"_a = as_utf8(finding.location.module_path),
+                 "tensors"_a = py::tuple(py::cast(all_as_utf8(finding.tensors))),
+                 "fix"_a = as_utf8(finding.fix), "fix_is_proved"_a = finding.fix_is_proved,
+                 "witness"_a = or_none(finding.witness)));
   }
   return findings;
 }
 
-std::string render(const Checked& checked, bool as_sarif) {
+std::string render(const Checked& checked, const std::string& kind) {
   Sources sources({std::filesystem::current_path(),
                    std::filesystem::absolute(checked.report.target).parent_path()});
   const std::span reports(&checked.report, 1);
-  return as_sarif ? render_sarif(reports, {}, checked.tool, sources)
-                  : render_text(reports, sources, false);
+  if (kind == "text") return render_text(reports, sources, false);
+  return (kind == "html" ? render_html : render_sarif)(reports, {}, checked.tool, sources);
 }
 
 /// The table, each first path with its problems, and the modules that span devices.
@@ -155,12 +163,12 @@ PYBIND11_MODULE(_native, module) {
 
   py::class_<Checked>(module, "Checked")
       .def("findings", findings_of)
-      .def("notices", [](const Checked& checked) { return checked.report.notices; })
+      .def("notices", [](const Checked& checked) { return all_as_utf8(checked.report.notices); })
       .def("coverage",
            [](const Checked& checked) {
              const Coverage& coverage = checked.report.coverage;
              return std::tuple(coverage.risky_operations, coverage.proved_safe,
-                               coverage.unmodelled_operators);
+                               all_as_utf8(coverage.unmodelled_operators));
            })
       .def("render", render);
 

@@ -34,13 +34,13 @@ Row row_of(const ModuleTensor& tensor, const std::vector<std::string>& problems)
 std::string aligned(const std::vector<Row>& rows) {
   std::array<size_t, std::tuple_size_v<Row>> widths{};
   for (const Row& row : rows) {
-    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], width_of(row[i]));
   }
   std::string table;
   for (const Row& row : rows) {
     std::string line;
     for (const auto& [cell, width] : llvm::zip(row, widths))
-      line += cell + std::string(width + 2 - cell.size(), ' ');
+      line += cell + std::string(width + 2 - width_of(cell), ' ');
     table += llvm::StringRef(line).rtrim().str() + '\n';
   }
   return table;
@@ -54,7 +54,7 @@ std::vector<std::string> problems_of(const ModuleTensor& tensor, const std::stri
   if (!storage.device.empty() && storage.device != main_device)
     problems.push_back("not on " + printable(main_device));
   if (!storage.is_dense)
-    problems.push_back(storage.layout == "strided" ? "not dense" : storage.layout);
+    problems.push_back(storage.layout == "strided" ? "not dense" : printable(storage.layout));
   if (tensor.kind == ModuleTensor::Kind::Attribute) problems.emplace_back("not registered");
   return problems;
 }

@@ -1,5 +1,6 @@
 #include "reports/text.h"
 
+#include <llvm/ADT/STLExtras.h>
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/ConvertUTF.h>
 #include <llvm/Support/Unicode.h>
@@ -12,11 +13,6 @@ namespace torchvet {
 namespace {
 
 constexpr size_t kLongestExcerpt = 200;
-
-size_t width_of(const std::string& text) {
-  const int width = llvm::sys::unicode::columnWidthUTF8(text);
-  return width < 0 ? text.size() : width;
-}
 
 /// A source line with one of its expressions underlined.
 struct Mark {
@@ -98,7 +94,7 @@ class TextReport {
   }
 
   std::string place(const Frame& frame) const {
-    return printable(format("{0}:{1}", sources_.shown_path(frame.file).string(), frame.line));
+    return printable(format("{0}:{1}", sources_.shown_path(frame).string(), frame.line));
   }
 
   void add(const std::vector<Mark>& marks, const Frame* main, const char* colour) {
@@ -147,7 +143,13 @@ class TextReport {
 
 }  // namespace
 
+size_t width_of(const std::string& text) {
+  const int width = llvm::sys::unicode::columnWidthUTF8(text);
+  return width < 0 ? text.size() : width;
+}
+
 std::string printable(std::string_view text) {
+  if (llvm::all_of(text, llvm::isPrint)) return std::string(text);
   const std::string valid = as_utf8(text);
   std::string result;
   for (size_t at = 0; at < valid.size();) {
@@ -163,6 +165,12 @@ std::string printable(std::string_view text) {
     }
   }
   return result;
+}
+
+std::string printable_lines(std::string_view text) {
+  std::vector<std::string> lines;
+  for (const llvm::StringRef line : llvm::split(text, '\n')) lines.push_back(printable(line));
+  return llvm::join(lines, "\n");
 }
 
 std::string render_text(std::span<const Report> reports, Sources& sources, bool colour) {

@@ -42,22 +42,6 @@ std::string spell_region(const Fault& fault) {
   return region.is_point() ? values : "values in " + values;
 }
 
-/// The operand that does most to make the node's result as wide as it is.
-const Value* main_input(const Node& node, const Facts& facts) {
-  const Value* best = nullptr;
-  const auto weight = [&](const Value& value) {
-    const Range& range = facts[value].range;
-    return std::tuple(range.has_inf(), !range.is_point(), !is_integral(value.type.dtype));
-  };
-  for (unsigned i = 0; i < node.arguments.size(); ++i) {
-    if (node.spec != nullptr && node.spec->shape_operands.has(node, i)) continue;
-    node.operand(i).for_each_value([&](const Value& input) {
-      if (best == nullptr || weight(input) > weight(*best)) best = &input;
-    });
-  }
-  return best;
-}
-
 std::string name_of_source(const Value& value, const Graph& graph) {
   for (const Input& input : graph.inputs) {
     if (input.value == &value) return "input `" + input.name + "`";
@@ -104,6 +88,37 @@ std::string describe(const Fault& fault) {
              : text;
 }
 
+const Operand& blamed_operand(const Fault& fault, const Facts& facts) {
+  if (fault.hazard.kind == Hazard::Kind::Inherited) {
+    for (const Argument& argument : fault.node->arguments) {
+      if (facts.of(argument.operand).deliberate_inf) return argument.operand;
+    }
+  }
+  return fault.node->operand(fault.hazard.operand);
+}
+
+const Value* main_input(const Node& node, const Facts& facts) {
+  const Value* best = nullptr;
+  const auto weight = [&](const Value& value) {
+    const Range& range = facts[value].range;
+    return std::tuple(range.has_inf(), !range.is_point(), !is_integral(value.type.dtype));
+  };
+  for (unsigned i = 0; i < node.arguments.size(); ++i) {
+    if (node.spec != nullptr && node.spec->shape_operands.has(node, i)) continue;
+    node.operand(i).for_each_value([&](const Value& input) {
+      if (best == nullptr || weight(input) > weight(*best)) best = &input;
+    });
+  }
+  return best;
+}
+
+const Value* value_before(const Value& value, const Facts& facts) {
+  if (value.producer == nullptr) return nullptr;
+  if (value.producer->blocks.empty()) return main_input(*value.producer, facts);
+  const auto merged = merged_operands(value);
+  return merged.empty() ? nullptr : merged[0]->value();
+}
+
 Chain chain_to(const Value* value, const Graph& graph, const Facts& facts) {
   Chain chain;
   const auto range_of = [&](const Value& value) {
@@ -120,10 +135,7 @@ Chain chain_to(const Value* value, const Graph& graph, const Facts& facts) {
       chain.steps.push_back({node.location, display_name(node) + " gives " + range_of(*value)});
       last = frame;
     }
-    const auto merged = merged_operands(*value);
-    value = node.blocks.empty() ? main_input(node, facts)
-            : merged.empty()    ? nullptr
-                                : merged[0]->value();
+    value = value_before(*value, facts);
   }
   if (value != nullptr) chain.source = name_of_source(*value, graph) + " in " + range_of(*value);
   std::ranges::reverse(chain.steps);

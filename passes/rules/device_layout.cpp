@@ -22,15 +22,28 @@ void run(PassManager& passes, Findings& findings) {
 
 const Rule kLayout{
     {"device/layout", Level::Warning, "Registered state is sparse or not dense.",
-     R"(DistributedDataParallel then stops with "Tensors must be CUDA and dense", and names no tensor.
+     R"md(DistributedDataParallel broadcasts every parameter and buffer. It stops at a sparse one, or at
+one with gaps between its elements, with "Tensors must be CUDA and dense", and names no tensor.
+
+Flagged:
 
 ```python
-self.register_buffer("adjacency", adjacency.to_sparse())
-self.weight = nn.Parameter(table[:, ::2])                # has gaps
-self.weight = nn.Parameter(table[:, ::2].contiguous())
+# in __init__
+self.weight = nn.Parameter(torch.randn(8, 8)[:, ::2])  # has gaps
+# in forward(self, x)
+return x @ self.weight
 ```
 
-Quiet for transposed and channels-last tensors, which are dense, and for an expanded buffer.)"},
+Instead:
+
+```python
+# in __init__
+self.weight = nn.Parameter(torch.randn(8, 8)[:, ::2].contiguous())
+# in forward(self, x)
+return x @ self.weight
+```
+
+Quiet for transposed and channels-last tensors, which are dense, and for an expanded buffer.)md"},
     run};
 
 }  // namespace torchvet::rules

@@ -20,15 +20,26 @@ void run(PassManager& passes, Findings& findings) {
 
 const Rule kMixedDevices{
     {"device/mixed", Level::Warning, "Parameters and buffers lie on several devices.",
-     R"(The finding names those that are not on the device with the most elements.
+     R"md(A layer that is added after `model.to(device)` stays where it was made, and `forward` raises
+when it gets there. The finding names the tensors that are not on the device with the most
+elements.
+
+Flagged:
 
 ```python
 model.cuda()
-model.head = nn.Linear(512, 10)   # on the CPU
+model.head = nn.Linear(512, 10)  # on the CPU
 ```
 
-A model that is split on purpose can ignore this rule. Archives are read onto one device, so it
-applies to live models.)"},
+Instead:
+
+```python
+model.head = nn.Linear(512, 10)
+model.cuda()
+```
+
+Quiet for archives, which are read onto one device. For a model that is split on purpose, ignore
+this rule.)md"},
     run};
 
 }  // namespace torchvet::rules

@@ -22,10 +22,10 @@ void run(PassManager& passes, Findings& findings) {
     const std::string subject = tensor != nullptr ? "this tensor is made"
                                 : sends           ? "this tensor is sent"
                                                   : display_name(*origin) + " makes its tensor";
-    Finding& finding = findings
-                           .certain(origin, format("{0} {1} \"{2}\", wherever the model is",
-                                                   subject, sends ? "to" : "on", device))
-                           .finding;
+    Suspicion& suspicion = findings.certain(origin, format("{0} {1} \"{2}\", wherever the model is",
+                                                           subject, sends ? "to" : "on", device));
+    suspicion.node = meeting.node;
+    Finding& finding = suspicion.finding;
     finding.fix = sends ? "follow the other operand: .to(x.device)" : "pass device=x.device";
     if (!on_same_line(origin, meeting.node)) {
       const char* other = meeting.moved.kind == Place::Kind::WithInput ? "the inputs" : "the model";
@@ -44,16 +44,26 @@ void run(PassManager& passes, Findings& findings) {
 const Rule kPinnedDevice{
     {"device/pinned", Level::Error,
      "A tensor made on, or sent to, a fixed device meets one that moves.",
-     R"(A factory without `device=` uses the CPU. The model works there and raises on any accelerator.
+     R"md(A factory without `device=` uses the CPU, and `.cpu()` or `.cuda()` names one device for good.
+The model works on that device and raises on any other.
+
+Flagged:
 
 ```python
-positions = torch.arange(n)                    # on the CPU
-positions = torch.arange(n, device=x.device)   # with the input
+# in forward(self, x)
+return x + torch.arange(8)  # made on the CPU
 ```
 
-Tracing and export write down `x.device` as the device that it had then. The archive is pinned even
-if its source is right, so this is a warning for a trace and a note for an exported program. Quiet
-for tensors without dimensions and for indices.)"},
+Instead:
+
+```python
+# in forward(self, x)
+return x + torch.arange(8, device=x.device)
+```
+
+Quiet for tensors without dimensions and for indices. Tracing and export write down `x.device`
+as the device that it had then. The archive is pinned even if its source is right, so this is a
+warning for a trace and a note for an exported program.)md"},
     run,
     Subject::Placement};
 

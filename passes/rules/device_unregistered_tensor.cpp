@@ -45,16 +45,31 @@ void run(PassManager& passes, Findings& findings) {
 const Rule kUnregisteredTensor{
     {"device/unregistered-tensor", Level::Error,
      "A tensor that `.to()` leaves behind meets one that it moves.",
-     R"(`model.to("cuda")` moves parameters and buffers, but no other attribute. The model works on the
-CPU and raises on any accelerator.
+     R"md(`model.to("cuda")` moves parameters and buffers, and no other attribute. The model works on the
+CPU, where its tests run, and raises on any accelerator.
+
+Flagged:
 
 ```python
-self.mean = torch.tensor([0.4, 0.5, 0.6])                      # stays behind
-self.register_buffer("mean", torch.tensor([0.4, 0.5, 0.6]))    # moves
+# in __init__
+self.head = nn.Linear(8, 4)
+self.mean = torch.full((8,), 0.5)  # stays behind
+# in forward(self, x)
+return self.head(x - self.mean)
 ```
 
-Quiet for tensors without dimensions, for indices, and for a tensor that is moved where it is used.
-A trace does not keep the attribute's name.)"},
+Instead:
+
+```python
+# in __init__
+self.head = nn.Linear(8, 4)
+self.register_buffer("mean", torch.full((8,), 0.5))
+# in forward(self, x)
+return self.head(x - self.mean)
+```
+
+Quiet for tensors without dimensions, for indices, and for a tensor that is moved where it is
+used. A trace does not keep the attribute's name.)md"},
     run,
     Subject::Placement};
 

@@ -33,17 +33,33 @@ void run(PassManager& passes, Findings& findings) {
 const Rule kAlwaysZeroGradient{
     {"gradient/always-zero", Level::Error,
      "Every path from a trainable parameter has a derivative of 0.",
-     R"(Backward reaches the parameter, and its gradient is 0 at every step: behind a step function such as
-`sign`, outside a clamp, under a softmax over one element, or times a factor that stays 0 itself.
+     R"md(Backward reaches the parameter, and its gradient is 0 at every step: behind a step function such
+as `sign`, outside a clamp, under a softmax over one element, or times a factor that stays 0
+itself. Its `.grad` is not None, so it looks as if it trained.
+
+Flagged:
 
 ```python
-self.down, self.up = nn.Parameter(torch.zeros(r, n)), nn.Parameter(torch.zeros(n, r))  # stuck
-self.down, self.up = nn.Parameter(torch.randn(r, n)), nn.Parameter(torch.zeros(n, r))  # trains
+# in __init__
+self.down = nn.Parameter(torch.zeros(8, 2))  # each factor waits for the other
+self.up = nn.Parameter(torch.zeros(2, 8))
+# in forward(self, x)
+return x + x @ self.down @ self.up
+```
+
+Instead:
+
+```python
+# in __init__
+self.down = nn.Parameter(torch.randn(8, 2))
+self.up = nn.Parameter(torch.zeros(2, 8))
+# in forward(self, x)
+return x + x @ self.down @ self.up
 ```
 
 Quiet for a gate or factor that starts at 0 and unlocks after a step. A warning where only the
-backward steps show it, and for a step function in an exported program, which drops the backward of
-a custom `autograd.Function`.)"},
+backward steps show it, and for a step function in an exported program, which drops the backward
+of a custom `autograd.Function`.)md"},
     run,
     Subject::Training};
 

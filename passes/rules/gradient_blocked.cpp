@@ -47,16 +47,33 @@ void run(PassManager& passes, Findings& findings) {
 const Rule kBlockedGradient{
     {"gradient/blocked", Level::Error,
      "Every path from a trainable parameter to the outputs is cut.",
-     R"(The outputs depend on the parameter, but through `detach`, `.data`, `torch.no_grad()`, a
-comparison, `argmax`, a cast to integers, NumPy or a new tensor, so it never trains.
+     R"md(The outputs depend on the parameter, but through `detach`, `.data`, `torch.no_grad()`, a
+comparison, `argmax`, a cast to integers, NumPy or a new tensor. Backward never arrives, so it
+never trains.
+
+Flagged:
 
 ```python
-keep = (x > self.threshold).float()           # no gradient for `threshold`
-soft = torch.sigmoid(x - self.threshold)
-keep = keep + soft - soft.detach()            # straight-through
+# in __init__
+self.threshold = nn.Parameter(torch.zeros(8))
+# in forward(self, x)
+keep = (x > self.threshold).float()  # a comparison has no gradient
+return x * keep
 ```
 
-Quiet as long as one path is open. A trace does not record `no_grad`.)"},
+Instead:
+
+```python
+# in __init__
+self.threshold = nn.Parameter(torch.zeros(8))
+# in forward(self, x)
+soft = torch.sigmoid(x - self.threshold)
+keep = (x > self.threshold).float() + soft - soft.detach()  # straight-through
+return x * keep
+```
+
+Quiet as long as one path is open, and for the parameters that `--frozen` names. A trace does
+not record `no_grad`, so check the module itself, or its scripted or exported form.)md"},
     run,
     Subject::Training};
 

@@ -20,15 +20,29 @@ void run(PassManager& passes, Findings& findings) {
 const Rule kFrozenParameter{
     {"gradient/frozen-parameter", Level::Warning,
      "A parameter has `requires_grad=False`, and `--frozen` does not name it.",
-     R"(No optimizer will change such a parameter, and nothing says so.
+     R"md(No optimizer will change such a parameter, and PyTorch says nothing. The rest of the model
+learns around it, so the loss still falls.
+
+Flagged:
 
 ```python
-self.embed = nn.Embedding.from_pretrained(vectors)                # frozen by default
-self.embed = nn.Embedding.from_pretrained(vectors, freeze=False)  # trains
+# in __init__
+self.embed = nn.Embedding.from_pretrained(torch.randn(2, 8))  # frozen by default
+# in forward(self, x)
+return x + self.embed((x[:, 0] > 0).long())
 ```
 
-All frozen parameters of a model make one finding. Quiet for those that `--frozen` names, and for
-integer parameters, which cannot train.)"},
+Instead:
+
+```python
+# in __init__
+self.embed = nn.Embedding.from_pretrained(torch.randn(2, 8), freeze=False)
+# in forward(self, x)
+return x + self.embed((x[:, 0] > 0).long())
+```
+
+Quiet for the parameters that `--frozen` names, so say there what is frozen on purpose, and for
+integer parameters, which cannot train. All frozen parameters of a model make one finding.)md"},
     run,
     Subject::Training};
 

@@ -19,14 +19,37 @@ void run(PassManager& passes, Findings& findings) {
 
 const Rule kNotOptimized{
     {"gradient/not-optimized", Level::Error, "A trainable parameter is in no optimizer.",
-     R"(This needs `torchvet.check(model, example, optimizer=...)`, with one optimizer or several.
+     R"md(An optimizer keeps the parameters that it was built with. One that is added later, or that no
+group lists, gets a gradient at every step and never changes.
+
+Flagged:
 
 ```python
+# in __init__
+self.head = nn.Linear(8, 4)
+# in forward(self, x)
+return self.head(x)
+# afterwards
 optimizer = torch.optim.Adam(model.parameters())
-model.head = nn.Linear(512, 10)   # too late for the optimizer
+model.head = nn.Linear(8, 10)  # too late for the optimizer
+report = torchvet.check(model, x, optimizer=optimizer)
 ```
 
-Quiet for parameters that `frozen=` names.)"},
+Instead:
+
+```python
+# in __init__
+self.head = nn.Linear(8, 4)
+# in forward(self, x)
+return self.head(x)
+# afterwards
+model.head = nn.Linear(8, 10)
+optimizer = torch.optim.Adam(model.parameters())
+report = torchvet.check(model, x, optimizer=optimizer)
+```
+
+Quiet unless the check is given the optimizer, or several, and for the parameters that `frozen=`
+names.)md"},
     run,
     Subject::Training};
 

@@ -25,14 +25,29 @@ void run(PassManager& passes, Findings& findings) {
 
 const Rule kRedundantBias{
     {"gradient/redundant-bias", Level::Note, "The next normalisation or softmax cancels a bias.",
-     R"(The bias changes no output, and its gradient is rounding noise. It does no harm.
+     R"md(A normalisation subtracts the mean, and a softmax ignores a shift, so the bias changes no output
+and its gradient is rounding noise. It costs a little time and does no harm. The bias of
+attention's keys is such a one.
+
+Flagged:
 
 ```python
-nn.Sequential(nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8))
-nn.Sequential(nn.Conv2d(3, 8, 3, bias=False), nn.BatchNorm2d(8))
+# in __init__
+self.block = nn.Sequential(nn.Linear(8, 8), nn.BatchNorm1d(8))
+# in forward(self, x)
+return self.block(x)
 ```
 
-The bias of attention's keys is another. Quiet if anything else reads the layer's result.)"},
+Instead:
+
+```python
+# in __init__
+self.block = nn.Sequential(nn.Linear(8, 8, bias=False), nn.BatchNorm1d(8))
+# in forward(self, x)
+return self.block(x)
+```
+
+Quiet if anything else reads the layer's result.)md"},
     run,
     Subject::Training};
 

@@ -17,18 +17,39 @@ void run(PassManager& passes, Findings& findings) {
 
 }  // namespace
 
-const Rule kShouldBeFrozen{{"gradient/should-be-frozen", Level::Error,
-                            "A parameter that `--frozen` names gets a gradient.",
-                            R"(An optimizer that is given `model.parameters()` will change it.
+const Rule kShouldBeFrozen{
+    {"gradient/should-be-frozen", Level::Error,
+     "A parameter that `--frozen` names gets a gradient.",
+     R"md(An optimizer that is given `model.parameters()` will change it, and pretrained weights that were
+meant to stay are lost.
+
+Flagged:
 
 ```python
-self.backbone.requires_grad = False   # sets an attribute that nothing reads
-self.backbone.requires_grad_(False)   # freezes the parameters
+# in __init__
+self.backbone, self.head = nn.Linear(8, 8), nn.Linear(8, 4)
+self.backbone.requires_grad = False  # an attribute that nothing reads
+# in forward(self, x)
+return self.head(self.backbone(x))
+# afterwards
+report = torchvet.check(model, x, frozen="backbone.*")
 ```
 
-Quiet if no gradient reaches the parameter, as under `torch.no_grad()`, or if the optimizer
-that was given does not have it.)"},
-                           run,
-                           Subject::Training};
+Instead:
+
+```python
+# in __init__
+self.backbone, self.head = nn.Linear(8, 8), nn.Linear(8, 4)
+self.backbone.requires_grad_(False)
+# in forward(self, x)
+return self.head(self.backbone(x))
+# afterwards
+report = torchvet.check(model, x, frozen="backbone.*")
+```
+
+Quiet if no gradient reaches the parameter, as under `torch.no_grad()`, or if the optimizer that
+was given does not have it.)md"},
+    run,
+    Subject::Training};
 
 }  // namespace torchvet::rules

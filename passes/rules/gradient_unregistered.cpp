@@ -34,19 +34,34 @@ void run(PassManager& passes, Findings& findings) {
 
 }  // namespace
 
-const Rule kUnregisteredWeights{{"gradient/unregistered", Level::Error,
-                                 "Weights get gradients, and `parameters()` does not list them.",
-                                 R"(They are neither trained, saved nor moved with the model.
+const Rule kUnregisteredWeights{
+    {"gradient/unregistered", Level::Error,
+     "Weights get gradients, and `parameters()` does not list them.",
+     R"md(A module registers the layers and parameters that are assigned to it, and not those in a plain
+list or dict, those built in `forward`, or a `Parameter` that `.to()` has turned into a plain
+tensor. Such weights are neither trained, saved nor moved with the model.
+
+Flagged:
 
 ```python
-self.blocks = [Block() for _ in range(3)]
-self.blocks = nn.ModuleList(Block() for _ in range(3))
+# in __init__
+self.blocks = [nn.Linear(8, 8) for _ in range(3)]
+# in forward(self, x)
+return sum(block(x) for block in self.blocks)
 ```
 
-It also finds a layer that is built in `forward`, and a `Parameter` that `.to()` has turned into a
-plain tensor. Quiet if the optimizer that was given has the tensor. Only a live model shows layers in
-a plain list; an archive has constants in their place.)"},
-                                run,
-                                Subject::Training};
+Instead:
+
+```python
+# in __init__
+self.blocks = nn.ModuleList(nn.Linear(8, 8) for _ in range(3))
+# in forward(self, x)
+return sum(block(x) for block in self.blocks)
+```
+
+Quiet if the optimizer that was given has the tensor. Only a live model shows layers in a plain
+list; an archive has constants in their place.)md"},
+    run,
+    Subject::Training};
 
 }  // namespace torchvet::rules

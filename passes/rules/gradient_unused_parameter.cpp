@@ -19,19 +19,34 @@ void run(PassManager& passes, Findings& findings) {
 
 const Rule kUnusedParameter{
     {"gradient/unused-parameter", Level::Error, "No output depends on a trainable parameter.",
-     R"(The parameter keeps its initial value, and DistributedDataParallel stops at it.
+     R"md(Its layer is never called, or its result is dropped. The parameter keeps its initial value, the
+model is not the one that was meant, and DistributedDataParallel stops with an error.
+
+Flagged:
 
 ```python
+# in __init__
+self.mix, self.head = nn.Linear(8, 8), nn.Linear(8, 4)
+# in forward(self, x)
 hidden = torch.tanh(self.mix(x))
-return self.head(x)        # `mix` is thrown away
-return self.head(hidden)   # `mix` trains
+return self.head(x)  # `hidden` is dropped
 ```
 
-Quiet for tied weights of which one name is read, and for a parameter that a scripted model reads
-only in the mode (train or eval) that it was not saved in. An export on the meta device loses ties,
-so there it is quiet for a parameter with the shape of one that is read. For a live model whose
-Python picks its layers by data or by chance, it is a warning, and a note if other layers of the same
-list train.)"},
+Instead:
+
+```python
+# in __init__
+self.mix, self.head = nn.Linear(8, 8), nn.Linear(8, 4)
+# in forward(self, x)
+hidden = torch.tanh(self.mix(x))
+return self.head(hidden)
+```
+
+Quiet for tied weights of which one name is read, and for a parameter that a scripted model
+reads only in the mode (train or eval) that it was not saved in. An export on the meta device
+loses ties, so there it is quiet for a parameter with the shape of one that is read. For a live
+model whose Python picks its layers by data or by chance, it is a warning, and a note if other
+layers of the same list train.)md"},
     run,
     Subject::Training};
 

@@ -22,15 +22,32 @@ void run(PassManager& passes, Findings& findings) {
 
 const Rule kNanState{
     {"nan/state", Level::Error, "A saved weight or buffer holds NaN or infinity.",
-     R"(The model was saved after training had diverged, or a tensor from `torch.empty` was never filled.
+     R"md(Every result that reads it is spoiled from the first step. The model was saved after training
+had diverged, a tensor from `torch.empty` was never filled, or an initial value was computed
+wrongly.
+
+Flagged:
 
 ```python
-self.weight = nn.Parameter(torch.empty(8, 8))
-nn.init.xavier_uniform_(self.weight)
+# in __init__
+self.head = nn.Linear(8, 4)
+self.scale = nn.Parameter(torch.arange(4.0).log())  # starts with log(0)
+# in forward(self, x)
+return self.head(x) * self.scale
 ```
 
-All such tensors make one finding. Quiet for an infinity in a buffer, such as a mask or the start of
-a running minimum, unless the buffer is a running statistic of a normalisation layer.)"},
+Instead:
+
+```python
+# in __init__
+self.head = nn.Linear(8, 4)
+self.scale = nn.Parameter(torch.arange(1.0, 5.0).log())
+# in forward(self, x)
+return self.head(x) * self.scale
+```
+
+Quiet for an infinity in a buffer, such as a mask or the start of a running minimum, unless the
+buffer is a running statistic of a normalisation layer. All such tensors make one finding.)md"},
     run};
 
 }  // namespace torchvet::rules

@@ -68,15 +68,6 @@ bool always_fails(const Fault& fault, PassManager& passes) {
                       [&](const Operand& output) { return never_finite(facts.range(output)); });
 }
 
-const Operand& blamed_operand(const Fault& fault, const Facts& facts) {
-  if (fault.hazard.kind == Hazard::Kind::Inherited) {
-    for (const Argument& argument : fault.node->arguments) {
-      if (facts.of(argument.operand).deliberate_inf) return argument.operand;
-    }
-  }
-  return fault.node->operand(fault.hazard.operand);
-}
-
 }  // namespace
 
 void report_causes(NumericKind kind, PassManager& passes, Findings& findings) {

@@ -56,15 +56,29 @@ void run(PassManager& passes, Findings& findings) {
 
 const Rule kDoubleSoftmax{
     {"range/double-softmax", Level::Warning, "A loss that wants logits gets probabilities.",
-     R"(The loss applies its own softmax or sigmoid. On values in [0, 1] it can never get near 0, and the
-gradients are small.
+     R"md(`cross_entropy` and `binary_cross_entropy_with_logits` apply their own softmax or sigmoid. On
+values in [0, 1] the loss can never get near 0 and its gradients are small, so the model learns
+slowly.
+
+Flagged:
 
 ```python
-F.cross_entropy(torch.softmax(logits, 1), labels)
-F.cross_entropy(logits, labels)
+# in __init__
+self.head = nn.Linear(8, 4)
+# in forward(self, x, labels)
+return F.cross_entropy(torch.softmax(self.head(x), dim=1), labels)
 ```
 
-Quiet when the probabilities are scaled or go through a logarithm first.)"},
+Instead:
+
+```python
+# in __init__
+self.head = nn.Linear(8, 4)
+# in forward(self, x, labels)
+return F.cross_entropy(self.head(x), labels)
+```
+
+Quiet when the probabilities are scaled or go through a logarithm first.)md"},
     run};
 
 }  // namespace torchvet::rules

@@ -106,15 +106,33 @@ void run(PassManager& passes, Findings& findings) {
 
 const Rule kOutputRange{
     {"range/output", Level::Error, "An output can leave its `--output-range`.",
-     R"(`--output-range 0:1` states a range for every float output of the model, and
-`--output-range head=0:1` for those of a submodule. The ends belong to the range.
+     R"md(Code after the model may count on a range, as `binary_cross_entropy` does on probabilities.
+`--output-range 0:1` states one for every float output of the model, and `--output-range
+head=0:1` for those of a submodule. The ends belong to the range.
+
+Flagged:
 
 ```python
-return self.head(x)                  # unbounded
-return torch.sigmoid(self.head(x))   # proved to lie in [0, 1]
+# in __init__
+self.head = nn.Linear(8, 4)
+# in forward(self, x)
+return self.head(x)  # unbounded
+# afterwards
+report = torchvet.check(model, x, output_range=(0, 1))
 ```
 
-Quiet when the range is proved.)"},
+Instead:
+
+```python
+# in __init__
+self.head = nn.Linear(8, 4)
+# in forward(self, x)
+return torch.sigmoid(self.head(x))
+# afterwards
+report = torchvet.check(model, x, output_range=(0, 1))
+```
+
+Quiet when the range is proved, and without `--output-range`.)md"},
     run};
 
 }  // namespace torchvet::rules

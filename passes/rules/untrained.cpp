@@ -19,8 +19,7 @@ void weigh(Doubt doubt, Reach reach, bool is_read, const std::optional<TrainingE
         format("{0} gave {1}", counted(evidence->steps, "backward step"),
                reach == Reach::Zero ? "no gradient above rounding noise" : "no gradient");
   }
-  // Steps settle a parameter that they read. One that they never met may wait for other data.
-  if (doubt == Doubt::None || (doubt == Doubt::OtherPath && evidence && is_read)) return;
+  if (is_settled(doubt, evidence && is_read)) return;
   finding.level = doubt == Doubt::LikelyOtherPath ? Level::Note : Level::Warning;
   if (doubt == Doubt::OnlySteps) return;
   finding.verdict =

@@ -1,6 +1,7 @@
 """`torchvet.check` and its report."""
 
 import fnmatch
+import html
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from torchvet._native import InputError
 Level = Literal["note", "warning", "error"]
 Ends = tuple[float, float]
 _LEVELS = ("note", "warning", "error")
+_FORMATS = {".sarif": "sarif", ".json": "sarif", ".html": "html", ".htm": "html"}
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class FindingsError(AssertionError):
 
 
 class Report:
-    """What a check found. Printing it gives the text report."""
+    """What a check found. Printing it gives the text report, and a notebook shows the page."""
 
     def __init__(self, checked: _native.Checked) -> None:
         self._checked = checked
@@ -47,12 +49,22 @@ class Report:
         self.risky_operations, self.proved_safe, self.unmodelled_operators = checked.coverage()
 
     def __repr__(self) -> str:
-        return self._checked.render(False).rstrip("\n")
+        return self._checked.render("text").rstrip("\n")
+
+    def _repr_html_(self) -> str:
+        # A frame keeps the page and the notebook from styling each other. The text inside it is
+        # for viewers that strip frames.
+        return (
+            '<iframe title="torchvet report" style="width: 100%; height: 600px; border: 0" '
+            f'srcdoc="{html.escape(self._checked.render("html"))}">'
+            f"<pre>{html.escape(repr(self))}</pre></iframe>"
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes SARIF if the name ends in .sarif or .json, and else the text report."""
+        """Writes SARIF to a .sarif or .json file, the page to an .html file, and else text."""
         name = os.fspath(path)
-        _native.write_file(name, self._checked.render(name.lower().endswith((".sarif", ".json"))))
+        kind = _FORMATS.get(os.path.splitext(name)[1].lower(), "text")
+        _native.write_file(name, self._checked.render(kind))
 
     def raise_on_findings(self, level: Level = "warning") -> None:
         if level not in _LEVELS:

@@ -73,10 +73,51 @@ TEST(Sarif, EncodesPathsAndCountsCharacters) {
   const auto& result = log["runs"][0]["results"][0];
   const auto& place = result["locations"][0]["physicalLocation"];
   EXPECT_EQ(place["artifactLocation"]["uri"], "my%20model.py");
-  EXPECT_EQ(place["region"],
-            nlohmann::json({{"startLine", 18}, {"startColumn", 9}, {"endColumn", 15}}));
+  EXPECT_EQ(
+      place["region"],
+      nlohmann::json({{"startLine", 18}, {"startColumn", 9}, {"endLine", 18}, {"endColumn", 15}}));
   EXPECT_EQ(result["properties"]["verdict"], "confirmed");
   EXPECT_THAT(result["message"]["text"].get<std::string>(), Not(HasSubstr("](")));
+}
+
+nlohmann::json run_of(const Report& report) {
+  Sources sources({});
+  return nlohmann::json::parse(
+      render_sarif(std::span(&report, 1), {}, {"1", {&kRule}}, sources))["runs"][0];
+}
+
+TEST(Sarif, NamesOperatorsWithoutAModel) {
+  EXPECT_THAT(run_of(sample())["invocations"][0]["toolExecutionNotifications"].dump(),
+              HasSubstr("net.pt: no model for my.op"));
+}
+
+TEST(Sarif, SpellsAWindowsPathAsAUri) {
+  Report report = sample();
+  report.findings[0].location = at({R"(C:\my work\net.py)", 1});
+  EXPECT_EQ(
+      run_of(report)["results"][0]["locations"][0]["physicalLocation"]["artifactLocation"]["uri"],
+      "file:///C:/my%20work/net.py");
+}
+
+TEST(Sarif, KeepsTheWorstOfMoreResultsThanCodeScanningTakes) {
+  Report report{"net.pt", std::vector(25'000, Finding{.rule = &kRule, .level = Level::Note})};
+  report.findings.push_back({.rule = &kRule});
+  const auto run = run_of(report);
+  EXPECT_EQ(run["results"].size(), 25'000);
+  EXPECT_EQ(run["results"][0]["level"], "error");
+  EXPECT_THAT(run["invocations"].dump(), HasSubstr("25000 of 25001"));
+}
+
+TEST(Sources, FindAWindowsPathAndShowNothingOutsideTheirFolders) {
+  const std::filesystem::path tests = std::filesystem::path(IR_TESTS).parent_path();
+  Sources sources({tests / "corpus"});
+  const Frame windows{R"(D:\work\cases\log_of_softmax.py)", 1};
+  EXPECT_EQ(sources.shown_path(windows), "cases/log_of_softmax.py");
+  EXPECT_NE(sources.line(windows), "");
+  for (const std::string& file : {(tests / "harness.py").string(), std::string("/a/../harness.py"),
+                                  (tests / "corpus/README.md").string()}) {
+    EXPECT_EQ(sources.line({file, 1}), "") << file;
+  }
 }
 
 }  // namespace
