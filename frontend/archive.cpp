@@ -1,5 +1,7 @@
 #include "frontend/archive.h"
 
+#include <ATen/ops/_validate_sparse_compressed_tensor_args.h>
+#include <ATen/ops/_validate_sparse_coo_tensor_args.h>
 #include <caffe2/serialize/inline_container.h>
 #include <llvm/ADT/STLExtras.h>
 #include <llvm/Support/Endian.h>
@@ -11,6 +13,7 @@
 #include <unordered_set>
 
 #include "bridge/values.h"
+#include "frontend/pickle_limits.h"
 #include "ir/error.h"
 #include "ir/text.h"
 
@@ -20,6 +23,8 @@ namespace {
 constexpr size_t kMethodInHeader = 8;
 /// Deflate cannot shrink anything by more.
 constexpr size_t kBestCompression = 1100;
+constexpr size_t kLargestParsed = 256 << 20;
+constexpr int64_t kLargestExpansion = 1 << 30;
 
 class BytesAdapter final : public caffe2::serialize::ReadAdapterInterface {
  public:
@@ -45,6 +50,19 @@ void for_each_tensor(const c10::IValue& root, const std::function<void(const at:
       llvm::append_range(pending, elements_of(value));
     }
   }
+}
+
+/// Kernels follow a sparse tensor's indices without looking at them.
+void check_sparse(const at::Tensor& tensor, const std::function<void(const at::Tensor&)>& check) {
+  if (tensor.is_sparse()) {
+    for (const at::Tensor& part : {tensor._indices(), tensor._values()}) check(part);
+    at::_validate_sparse_coo_tensor_args(tensor._indices(), tensor._values(), tensor.sizes());
+    return;
+  }
+  const at::Tensor rows = tensor.crow_indices();
+  for (const at::Tensor& part : {rows, tensor.col_indices(), tensor.values()}) check(part);
+  at::_validate_sparse_compressed_tensor_args(rows, tensor.col_indices(), tensor.values(),
+                                              tensor.sizes(), tensor.layout());
 }
 
 }  // namespace
@@ -84,15 +102,23 @@ void check_extent(c10::IntArrayRef sizes, c10::IntArrayRef strides, int64_t offs
   if (llvm::is_contained(sizes, 0)) return;
   bool valid = offset >= 0 && sizes.size() == strides.size();
   auto elements = static_cast<long double>(offset) + 1;
+  int64_t count = 1;
   for (size_t i = 0; valid && i < sizes.size(); ++i) {
     valid = sizes[i] > 0 && strides[i] >= 0;
     elements += static_cast<long double>(sizes[i] - 1) * strides[i];
+    count = multiply_sizes(count, sizes[i]);
   }
   if (!valid || elements * item_size > available) {
     throw InputError(
         format("the tensor record {0} is shorter than its shape {1} needs ({2} bytes are "
                "there); the file is damaged, so save it again",
                record, c10::str(sizes), available));
+  }
+  if (count > kLargestExpansion && count > elements) {
+    throw InputError(
+        format("the tensor record {0} is expanded to {1}, which is more than {2} elements; save it "
+               "as it was before expand()",
+               record, c10::str(sizes), kLargestExpansion));
   }
 }
 
@@ -131,18 +157,31 @@ Bytes Archive::read(const std::string& record) const {
   return {{static_cast<const char*>(copy->get()), size}, copy};
 }
 
+Bytes Archive::read_to_parse(const std::string& record) const {
+  if (has(record) && reader_->getRecordSize(record) > kLargestParsed) {
+    throw InputError(format("the record {0} is larger than {1} MB; check a part of the model",
+                            record, kLargestParsed >> 20));
+  }
+  return read(record);
+}
+
 c10::IValue Archive::unpickle(const std::string& name, const PickleClasses& classes) const {
-  return unpickle(name, read(name + ".pkl").view, classes);
+  return unpickle(name, read_to_parse(name + ".pkl").view, classes);
 }
 
 c10::IValue Archive::unpickle(const std::string& name, std::string_view pickle,
                               const PickleClasses& classes) const {
+  check_pickle(pickle, Repeats::Visits);
   std::map<const void*, std::pair<std::string, size_t>> records;
-  const auto check = [&](const at::Tensor& tensor) {
-    if (!tensor.defined() || !tensor.has_storage()) return;
+  const auto check_dense = [&](const at::Tensor& tensor) {
     const auto [record, size] = records[tensor.storage().data()];
     check_extent(tensor.sizes(), tensor.strides(), tensor.storage_offset(), tensor.itemsize(), size,
                  record);
+  };
+  const auto check = [&](const at::Tensor& tensor) {
+    if (!tensor.defined()) return;
+    if (tensor.layout() == at::kStrided) return check_dense(tensor);
+    check_sparse(tensor, check_dense);
   };
   // A state that is handed to `build` may never become part of the result.
   std::vector<c10::IValue> states;

@@ -27,7 +27,8 @@ Bytes map_file(const std::string& path);
 /// Lets the pages of a mapped file that lie within [data, data + size) leave memory.
 void release_pages(const Bytes& file, const void* data, size_t size);
 
-/// Refuses a tensor whose sizes and strides reach past the `available` bytes of its record.
+/// Refuses a tensor whose sizes and strides reach past the `available` bytes of its record, or
+/// repeat them beyond reason.
 void check_extent(c10::IntArrayRef sizes, c10::IntArrayRef strides, int64_t offset,
                   size_t item_size, size_t available, const std::string& record);
 
@@ -51,6 +52,8 @@ class Archive {
   std::vector<std::string> records() const;
   /// Not copied, unless the record is compressed.
   Bytes read(const std::string& record) const;
+  /// As `read`, for code, JSON or a pickle, which take many times their size once they are parsed.
+  Bytes read_to_parse(const std::string& record) const;
 
   /// Reads `name`.pkl. Its tensors are on the CPU, point into the archive and fit their records.
   c10::IValue unpickle(const std::string& name, const PickleClasses& classes) const;

@@ -45,7 +45,12 @@ Range guess_range(const at::Tensor& example, DType dtype) {
     return Range::symmetric(kReachWithoutExample)
         .meet(is_integral(dtype) ? Range::between(0, kInf) : Range::finite(dtype));
   }
-  const at::Tensor values = example.to(at::kDouble);
+  at::Tensor values = example;
+  // An expanded tensor may be far larger than its data.
+  for (int64_t dim = 0; dim < example.dim(); ++dim) {
+    if (example.stride(dim) == 0) values = values.narrow(dim, 0, 1);
+  }
+  values = values.to(at::kDouble);
   return is_integral(dtype) ? guess_integers(values) : guess_floats(values);
 }
 

@@ -39,8 +39,7 @@ constexpr size_t kZipEndSize = 22;
   refuse("it is no TorchScript or torch.export archive");
 }
 
-Archive open(const std::string& path) {
-  const Bytes bytes = map_file(path);
+Archive open(const Bytes& bytes) {
   if (!bytes.view.starts_with(std::string_view("PK").substr(0, bytes.view.size())))
     refuse_other_format(bytes.view);
   try {
@@ -68,7 +67,7 @@ Model read(const Archive& archive, const InputOptions& inputs) {
   if (archive.has("archive_format")) return read_exported_program(archive, inputs);
   if (archive.has("constants.pkl")) return read_script_module(archive, inputs);
   if (!archive.has("data.pkl")) refuse("it is no TorchScript or torch.export archive");
-  if (archive.read("data.pkl").view.find("_forward_hooks") != std::string_view::npos) {
+  if (archive.read_to_parse("data.pkl").view.find("_forward_hooks") != std::string_view::npos) {
     refuse("it is a pickled module, whose graph is only in its Python class");
   }
   refuse("it is a state_dict or other saved tensors, which have no graph");
@@ -77,18 +76,23 @@ Model read(const Archive& archive, const InputOptions& inputs) {
 }  // namespace
 
 Model load_model(const std::string& path, const InputOptions& inputs) {
+  const Bytes file = map_file(path);
+  Model model = read_model(file, inputs);
+  model.graph.name = std::filesystem::path(path).stem();
+  model.release = [file](const void* data, size_t size) { release_pages(file, data, size); };
+  return model;
+}
+
+Model read_model(const Bytes& file, const InputOptions& inputs) {
   try {
-    const Archive archive = open(path);
-    Model model = read(archive, inputs);
-    model.graph.name = std::filesystem::path(path).stem();
-    model.release = [file = archive.bytes()](const void* data, size_t size) {
-      release_pages(file, data, size);
-    };
+    Model model = read(open(file), inputs);
     assume_input_ranges(model, inputs);
     verify(model.graph);
     return model;
   } catch (const InputError&) {
     throw;
+  } catch (const std::bad_alloc&) {
+    throw InputError("the memory ran out while it was read; check a part of the model");
   } catch (const std::exception& error) {
     throw InputError(
         format("the archive cannot be read ({0}); save it again with this version of torch",

@@ -11,4 +11,8 @@ namespace torchvet {
 /// the archive's code is run. Throws InputError for anything else.
 Model load_model(const std::string& path, const InputOptions& inputs);
 
+struct Bytes;
+/// The same, for a file that is in memory.
+Model read_model(const Bytes& file, const InputOptions& inputs);
+
 }  // namespace torchvet

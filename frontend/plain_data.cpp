@@ -19,11 +19,12 @@ constexpr std::string_view kOrderedDict(
     "\x80\x02"
     "ccollections\nOrderedDict\nq\0)R",
     31);
-/// LibTorch refuses this class outright, but asks about one from another module.
-constexpr std::string_view kSize = "ctorch\nSize\n";
-constexpr std::string_view kRenamedSize = "cTorch\nSize\n";
+/// LibTorch refuses these classes outright, but asks about those from any other module.
+constexpr std::pair<std::string_view, std::string_view> kRenamedGlobals[] = {
+    {"ctorch\nSize\n", "cTorch\nSize\n"}, {"c__main__\n", "c__Main__\n"}};
 
-[[noreturn]] void refuse(const std::string& name) {
+[[noreturn]] void refuse(llvm::StringRef name) {
+  name.consume_front("__Main__.");
   throw InputError(format(
       "it holds a {0}, and only tensors, numbers, tuples, lists and dicts can be read; save those",
       name));
@@ -56,9 +57,11 @@ IValue unwrapped(const IValue& value, bool shapes_only, int depth = 0) {
 }  // namespace
 
 IValue read_plain_data(const Archive& archive, const std::string& name, bool shapes_only) {
-  std::string pickle(archive.read(name + ".pkl").view);
-  if (const size_t at = pickle.find(kSize); at != std::string::npos)
-    pickle.replace(at, kSize.size(), kRenamedSize);
+  std::string pickle(archive.read_to_parse(name + ".pkl").view);
+  for (const auto& [spelled, renamed] : kRenamedGlobals) {
+    for (size_t at = 0; (at = pickle.find(spelled, at)) != std::string::npos;)
+      pickle.replace(at, spelled.size(), renamed);
+  }
   // LibTorch reads every OrderedDict as None. The outermost can be made a dict by its opcodes, in a
   // pair with the class, which tensors refer to later.
   const bool is_ordered = pickle.starts_with(kOrderedDict);

@@ -18,8 +18,8 @@ constexpr int kDeepestArgument = 64;
 /// The keys in the tree spec of a dict or dataclass; none for a sequence.
 Json keys_of(const Json& spec) {
   if (!spec.at("context").is_string()) return {};
-  const Json context =
-      Json::parse(spec["context"].get<std::string>(), nullptr, /*allow_exceptions=*/false);
+  const auto& text = spec["context"].get_ref<const std::string&>();
+  const Json context = Json::accept(text) ? parse(text) : Json();
   if (!context.is_array()) return {};
   // A dataclass lists its fields, and then those that are None.
   const Json& keys = !context.empty() && context[0].is_array() ? context[0] : context;
@@ -140,8 +140,7 @@ std::vector<Operand> add_arguments(Model& model, const Json& graph_module,
                                    const std::optional<Bytes>& saved_example,
                                    const InputOptions& options) {
   const Json& signature = graph_module.at("module_call_graph").at(0).at("signature");
-  const Json halves =
-      Json::parse(signature.at("in_spec").get<std::string>()).at(1).at("children_spec");
+  const Json halves = parse(signature.at("in_spec").get<std::string>()).at(1).at("children_spec");
   Json specs = halves.at(0).at("children_spec");
   const Json known_names = signature.value("forward_arg_names", Json());
   std::vector<std::string> names;

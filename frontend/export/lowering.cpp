@@ -11,6 +11,7 @@ namespace torchvet::pt2 {
 namespace {
 
 constexpr int kDeepestSubgraph = 64;
+constexpr size_t kMostSteps = 4'000'000;
 
 /// The builtins that do what Python's operators do to symbolic numbers.
 const llvm::StringMap<std::string> kPythonOperators{{"_operator.add", "aten.add"},
@@ -55,6 +56,7 @@ struct Context {
   std::string device_type;
   llvm::StringMap<std::shared_ptr<const CallStack>> stacks;
   int depth = 0;
+  size_t steps = 0;  ///< A loop's condition is lowered twice, so nested loops multiply.
 };
 
 class Lowering {
@@ -148,6 +150,10 @@ class Lowering {
   }
 
   void lower(const Json& node) {
+    if (++context_.steps > kMostSteps) {
+      throw InputError(
+          format("its graph has more than {0} operations; check a part of the model", kMostSteps));
+    }
     llvm::StringRef target = node.at("target").get_ref<const std::string&>();
     const llvm::SaveAndRestore<std::function<Location()>> locate(builder_.locate,
                                                                  [&] { return location_of(node); });

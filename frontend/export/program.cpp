@@ -44,7 +44,8 @@ bool looks_like_training(const Graph& graph) {
 class ProgramReader {
  public:
   ProgramReader(const Archive& archive, const std::string& name)
-      : program_(Json::parse(archive.read("models/" + name + ".json").view)), builder_(model_) {
+      : program_(pt2::parse(archive.read_to_parse("models/" + name + ".json").view)),
+        builder_(model_) {
     if (program_.at("schema_version").at("major") != kSchemaMajor) {
       throw InputError(
           format("it was exported by torch {0}, whose format is not known; export it with a "

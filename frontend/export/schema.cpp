@@ -5,9 +5,21 @@
 #include <map>
 
 #include "ir/error.h"
+#include "ir/text.h"
 
 namespace torchvet::pt2 {
 namespace {
+
+constexpr int kDeepestJson = 512;
+
+void check_depth(const Json& value, int depth) {
+  if (!value.is_structured()) return;
+  if (depth == kDeepestJson) {
+    throw InputError(
+        format("its graph is nested more than {0} deep; export a flatter model", kDeepestJson));
+  }
+  for (const Json& element : value) check_depth(element, depth + 1);
+}
 
 int64_t translate(const std::map<int64_t, int64_t>& to_torch, const Json& code) {
   const auto found = to_torch.find(code.get<int64_t>());
@@ -23,6 +35,12 @@ double float_of(const Json& number) {
 }
 
 }  // namespace
+
+Json parse(std::string_view text) {
+  Json parsed = Json::parse(text);
+  check_depth(parsed, 0);
+  return parsed;
+}
 
 std::pair<const std::string&, const Json&> variant_of(const Json& value) {
   const auto& object = value.get_ref<const Json::object_t&>();

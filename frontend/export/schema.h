@@ -9,6 +9,9 @@ namespace torchvet::pt2 {
 
 using Json = nlohmann::json;
 
+/// Refuses nesting that would overflow the stack of whatever copies or walks the result.
+Json parse(std::string_view text);
+
 /// A union is an object with one key.
 std::pair<const std::string&, const Json&> variant_of(const Json& value);
 

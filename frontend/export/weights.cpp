@@ -51,7 +51,8 @@ void read_records(const Archive& archive, const std::string& folder, const Json&
 /// Torch 2.8 nests one `torch.save` of them all.
 void read_pickled(const Bytes& saved, Tensors& tensors) {
   const Archive nested(saved);
-  if (nested.read("data.pkl").view.find("_rebuild_meta_tensor") != std::string_view::npos) return;
+  if (nested.read_to_parse("data.pkl").view.find("_rebuild_meta_tensor") != std::string_view::npos)
+    return;
   for (const auto& entry : read_plain_data(nested, "data").toGenericDict()) {
     if (entry.value().isTensor())
       tensors[entry.key().toStringRef()] = entry.value().toTensor().detach();
@@ -66,7 +67,8 @@ Tensors read_tensors(const Archive& archive, const std::string& model) {
     const std::string folder = "data/" + kind + "/";
     const std::string config = folder + model + "_" + kind + "_config.json";
     if (archive.has(config)) {
-      read_records(archive, folder, Json::parse(archive.read(config).view).at("config"), tensors);
+      read_records(archive, folder, parse(archive.read_to_parse(config).view).at("config"),
+                   tensors);
     } else {
       read_pickled(archive.read(folder + model + ".pt"), tensors);
     }

@@ -34,7 +34,7 @@ LoadedModule load_module(const Archive& archive) {
   const auto read_code = [&](const std::string& qualifier) -> std::shared_ptr<jit::Source> {
     const std::string record = record_of(qualifier);
     if (!archive.has(record)) return nullptr;
-    auto source = std::make_shared<jit::Source>(archive.read(record).view, record, 1);
+    auto source = std::make_shared<jit::Source>(archive.read_to_parse(record).view, record, 1);
     prepare_for_compiler(source);
     return source;
   };

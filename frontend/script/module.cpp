@@ -263,7 +263,7 @@ class ModuleReader {
     if (depth > kDeepestOutput)
       throw InputError("its output is nested too deeply; return a flatter one");
     if (now.isList() || now.isTuple() || now.isGenericDict() || now.isObject()) {
-      for (const IValue& element : elements_of(now)) add_outputs(element, depth + 1);
+      for (const IValue& element : symbols_.unpacked(now)) add_outputs(element, depth + 1);
     } else if (Value* value = symbols_.operand(now).value()) {
       model_.graph.body.yields.push_back({value});
     }

@@ -4,6 +4,8 @@
 #include <llvm/ADT/StringExtras.h>
 #include <torch/csrc/jit/serialization/pickle.h>
 
+#include "frontend/pickle_limits.h"
+
 namespace torchvet::script {
 namespace {
 
@@ -41,8 +43,9 @@ size_t end_of_expression(llvm::StringRef line, size_t begin, size_t end) {
 
 std::vector<SourceMap::Entry> SourceMap::read(const std::string& record) const {
   if (!archive_.has(record + ".debug_pkl")) return {};
-  const Bytes bytes = archive_.read(record + ".debug_pkl");
+  const Bytes bytes = archive_.read_to_parse(record + ".debug_pkl");
   if (bytes.view.empty()) return {};
+  check_pickle(bytes.view, Repeats::Skips);
   const auto table = torch::jit::unpickle(bytes.view.data(), bytes.view.size()).toTuple();
   const auto field = [](const c10::IValue& tuple, size_t index) -> const c10::IValue& {
     return tuple.toTupleRef().elements().at(index);

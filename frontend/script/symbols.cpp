@@ -6,11 +6,13 @@
 #include <llvm/Support/SaveAndRestore.h>
 
 #include "ir/error.h"
+#include "ir/text.h"
 
 namespace torchvet::script {
 namespace {
 
 constexpr int kDeepestContainer = 64;
+constexpr size_t kMostUnpacked = 1 << 23;
 
 struct Handle final : torch::CustomClassHolder {
   explicit Handle(Value* value) : value(value) {}
@@ -53,6 +55,17 @@ IValue Symbols::for_writing(const IValue& container) {
   return is_mutable(now) && home_of(now) != builder_.block ? dynamic(move_into_graph(now)) : now;
 }
 
+Stack Symbols::unpacked(const IValue& container) {
+  Stack elements = elements_of(container);
+  unpacked_ += elements.size();
+  if (unpacked_ > kMostUnpacked) {
+    throw InputError(
+        format("its code passes on more than {0} elements of lists; check a part of the model",
+               kMostUnpacked));
+  }
+  return elements;
+}
+
 void Symbols::note_move(const IValue& symbol) {
   moves_.emplace_back(homes_.lookup(symbol.internalToPointer()).made_at, clock_);
 }
@@ -75,7 +88,7 @@ Value* Symbols::move_into_graph(const IValue& container) {
   if (depth_ > kDeepestContainer)
     throw InputError("a list in it holds itself; do not trust this file");
   std::vector<Operand> operands;
-  for (const IValue& element : elements_of(container)) operands.push_back(lasting_operand(element));
+  for (const IValue& element : unpacked(container)) operands.push_back(lasting_operand(element));
   const std::string_view op = container.isList()    ? op::kList
                               : container.isTuple() ? op::kTuple
                                                     : op::kDict;
@@ -140,7 +153,7 @@ Operand Symbols::operand(const IValue& symbol) {
     if (depth_ > kDeepestContainer)
       throw InputError("a list in it holds itself; do not trust this file");
     Operand::List list;
-    for (const IValue& element : now.toListRef()) list.push_back(operand(element));
+    for (const IValue& element : unpacked(now)) list.push_back(operand(element));
     return {list};
   }
   if (now.isTuple() || now.isGenericDict()) return {move_into_graph(now)};

@@ -41,6 +41,10 @@ class Symbols {
   Operand lasting_operand(const IValue& symbol);
   IValue symbol(const Operand& operand, const c10::TypePtr& type);
 
+  /// `elements_of`, within a limit for the whole model: lists that hold the same list many times
+  /// grow exponentially when they are written out.
+  Stack unpacked(const IValue& container);
+
   /// A point in the lowering, for `has_moved`.
   size_t tick() { return ++clock_; }
   /// Whether something that existed at that point has since moved into the graph. A loop body that
@@ -68,6 +72,7 @@ class Symbols {
   llvm::DenseMap<std::pair<const void*, size_t>, Value*> saved_tensors_;
   std::vector<std::pair<size_t, size_t>> moves_;  ///< When each was made, and when it moved.
   size_t clock_ = 0;
+  size_t unpacked_ = 0;
   int depth_ = 0;
 };
 

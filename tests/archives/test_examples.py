@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import sys
 
 import numpy
 import pytest
@@ -56,6 +57,13 @@ def test_example(archive, packing, tmp_path):
     ir = ir_of(archive, *with_example(tmp_path, example))
     # A guessed range reaches ten times as far as the example.
     assert "[-70, 70]" in ir and "[0, 30]" in ir
+
+
+def test_dataclass_of_the_script_that_saved_it(archive, tmp_path, monkeypatch):
+    monkeypatch.setattr(Batch, "__module__", "__main__")
+    monkeypatch.setattr(sys.modules["__main__"], "Batch", Batch, raising=False)
+    example = Batch(torch.full((3, 4), -7.0), torch.ones(3, 1))
+    assert "[-70, 70]" in ir_of(archive, *with_example(tmp_path, example))
 
 
 def test_one_tensor_as_the_example(tmp_path):
