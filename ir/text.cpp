@@ -44,10 +44,11 @@ std::string listed(llvm::ArrayRef<std::string> names, size_t most) {
 }
 
 bool has_word(std::string_view words, std::string_view word) {
-  for (llvm::StringRef rest(words); !rest.empty();) {
-    const auto [first, others] = rest.split(' ');
-    if (first == llvm::StringRef(word)) return true;
-    rest = others;
+  if (word.empty()) return false;
+  for (size_t at = 0; (at = words.find(word, at)) != std::string_view::npos; ++at) {
+    const size_t end = at + word.size();
+    if ((at == 0 || words[at - 1] == ' ') && (end == words.size() || words[end] == ' '))
+      return word.find(' ') == std::string_view::npos;
   }
   return false;
 }

@@ -46,6 +46,7 @@ class Interpreter {
         gradients_(gradients),
         analysis_(analysis),
         facts_(analysis.facts_),
+        parts_(facts_),
         origins_(graph.value_count()) {}
 
   void run(bool weights_move) {
@@ -211,7 +212,7 @@ class Interpreter {
       Abstract& known = facts_[result] = std::move(outcome.results[i]);
       known.opaque &= !trains;
       origins_[result.id] = origin;
-      if (origin.has_parts) known.range = range_of_part(result, facts_);
+      if (origin.has_parts) known.range = parts_.range_of(result);
       if (origin.condition == nullptr || varying > 1 ||
           !is_two_valued(facts_[*origin.condition].range)) {
         note_mask(result);
@@ -336,6 +337,7 @@ class Interpreter {
   const GradientFlow& gradients_;
   RangeAnalysis& analysis_;
   Facts& facts_;
+  Parts parts_;
   std::vector<Origin> origins_;
   Case guards_;
   std::vector<std::pair<const Value*, Abstract>> stores_;
