@@ -2,6 +2,8 @@ cmake_minimum_required(VERSION 3.22)
 project(torchvet VERSION 0.1.0 LANGUAGES C CXX)
 
 option(TORCHVET_TESTS "Build the tests and benchmarks" OFF)
+option(TORCHVET_QUICK_BUILD "Compile what includes LibTorch fast, and unoptimised" OFF)
+option(TORCHVET_FUZZ "Build the fuzzers, with Clang; all code gets ASan and UBSan" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -26,6 +28,10 @@ include(cmake/Dependencies.cmake)
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers
   $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 include_directories(${PROJECT_SOURCE_DIR})
+
+if(TORCHVET_FUZZ)
+  include(fuzz/Sanitizers.cmake)
+endif()
 
 # One library for each folder. Only those that link `libtorch` can include its headers.
 function(torchvet_library folder)
@@ -66,4 +72,7 @@ if(TORCHVET_TESTS)
   enable_testing()
   add_subdirectory(tests)
   add_subdirectory(bench)
+endif()
+if(TORCHVET_FUZZ)
+  add_subdirectory(fuzz)
 endif()

@@ -1,6 +1,7 @@
 """Saves models, runs the built programs on them and reads their SARIF."""
 
 import json
+import os
 import subprocess
 import warnings
 from dataclasses import dataclass
@@ -9,7 +10,8 @@ from pathlib import Path
 import torch
 
 ROOT = Path(__file__).parent.parent
-BIN = ROOT / "build" / "bin"
+BUILD = Path(os.environ.get("TORCHVET_BUILD", ROOT / "build"))
+BIN = BUILD / "bin"
 FORMS = ("script", "trace", "export")
 
 

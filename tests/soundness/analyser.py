@@ -3,13 +3,13 @@
 import json
 import math
 import subprocess
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from harness import BIN
 
-PROGRAM = Path(__file__).parents[2] / "build" / "bin" / "analyse_ir"
+PROGRAM = BIN / "analyse_ir"
 ZERO, NAN, MINUS_INF, PLUS_INF = 1, 2, 4, 8
 
 

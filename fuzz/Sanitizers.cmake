@@ -1,0 +1,6 @@
+set(CMAKE_CXX_FLAGS_RELEASE "-O1 -gline-tables-only")
+add_compile_definitions(_GLIBCXX_ASSERTIONS)
+# LibTorch is built without assertions, and without the type information that `vptr` needs.
+target_compile_definitions(libtorch INTERFACE NDEBUG)
+add_compile_options(-fsanitize=fuzzer-no-link,address,undefined -fno-sanitize=vptr -fno-sanitize-recover=all)
+add_link_options(-fsanitize=fuzzer,address,undefined)
