@@ -54,12 +54,18 @@ torchvet_library(runtime torchvet_bridge torchvet_passes PkgConfig::Highway)
 # By flag and not by path, so that the OpenMP library is the one that LibTorch has loaded.
 target_compile_options(torchvet_runtime PUBLIC ${OpenMP_CXX_FLAGS})
 target_link_options(torchvet_runtime PUBLIC ${OpenMP_CXX_FLAGS})
-torchvet_library(driver torchvet_frontend torchvet_runtime torchvet_reports CLI11::CLI11)
-set_source_files_properties(driver/pipeline.cpp PROPERTIES
+torchvet_library(driver torchvet_frontend torchvet_runtime torchvet_reports CLI11::CLI11
+  tomlplusplus)
+set_source_files_properties(driver/options.cpp PROPERTIES
   COMPILE_DEFINITIONS TORCHVET_VERSION="${PROJECT_VERSION}")
 
+# The command calls nothing in LibTorch, so --as-needed leaves that out. Its engine has it.
 add_executable(torchvet driver/main.cpp)
+add_executable(torchvet-engine driver/engine/main.cpp)
 target_link_libraries(torchvet PRIVATE torchvet_driver)
+target_link_libraries(torchvet-engine PRIVATE torchvet_driver)
+target_compile_definitions(torchvet PRIVATE ENGINE_NAME="$<TARGET_FILE_NAME:torchvet-engine>")
+add_dependencies(torchvet torchvet-engine)
 
 # For C++ programs that load instrumented TorchScript.
 add_library(torchvet_checks SHARED runtime/library/main.cpp)

@@ -4,6 +4,11 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(Highway REQUIRED IMPORTED_TARGET libhwy>=1.0)
 
+# Only its headers are used, so that a wheel needs no further library.
+find_path(TOML_INCLUDE_DIR toml++/toml.h REQUIRED)
+add_library(tomlplusplus INTERFACE)
+target_include_directories(tomlplusplus SYSTEM INTERFACE ${TOML_INCLUDE_DIR})
+
 # LLVM is linked statically and hidden, since Triton brings its own into the same process.
 find_program(LLVM_CONFIG llvm-config REQUIRED)
 execute_process(COMMAND ${LLVM_CONFIG} --cmakedir

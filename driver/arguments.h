@@ -2,30 +2,27 @@
 
 #include <optional>
 #include <string>
-#include <vector>
 
-#include "driver/options.h"
+#include "driver/option_table.h"
 
 namespace torchvet {
 
 /// The command line, as it was typed.
 struct Arguments {
   std::string command;
-  std::vector<std::string> targets;
-  std::vector<std::string> batches;
-  std::string format = "text";
-  std::string output;
-  Level failing_level = Level::Warning;
-  std::string source_root = ".";
-  std::string rule;
-  unsigned timeout = 300;
-  bool show_ir = false;
-  bool check_all = false;
-  CheckOptions options;
+  Strings targets;
+  Layer options;
+  /// The settings file: empty for none, and nothing to look for one.
+  std::optional<std::string> config;
+
+  Strings batches;          ///< Of `run`.
+  std::string destination;  ///< Of `instrument`.
+  bool check_all = false;   ///< Of `instrument`.
+  bool show_ir = false;     ///< Of `inspect`.
 };
 
-/// Nothing if they only ask for help or the version, which is then printed. Throws InputError.
-std::optional<Arguments> parse_arguments(std::vector<std::string> words,
-                                         const std::string& version);
+/// Nothing if they only ask for help, the version or a rule's page, which is then printed. Throws
+/// InputError.
+std::optional<Arguments> parse_arguments(Strings words);
 
 }  // namespace torchvet

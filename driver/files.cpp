@@ -3,6 +3,7 @@
 #include <llvm/ADT/ScopeExit.h>
 #include <llvm/Support/FileSystem.h>
 #include <llvm/Support/FileUtilities.h>
+#include <llvm/Support/MemoryBuffer.h>
 #include <llvm/Support/Path.h>
 #include <llvm/Support/raw_ostream.h>
 
@@ -10,6 +11,16 @@
 #include "ir/text.h"
 
 namespace torchvet {
+
+std::string read_file(const std::string& path) {
+  if (llvm::sys::fs::exists(path) && !llvm::sys::fs::is_regular_file(path))
+    throw InputError(format("{0} is not a regular file; give the path of a saved one", path));
+  const auto file = llvm::MemoryBuffer::getFile(path);
+  if (!file)
+    throw InputError(
+        format("cannot read {0} ({1}); check the path", path, file.getError().message()));
+  return (*file)->getBuffer().str();
+}
 
 void write_file(const std::string& path, std::string_view content) {
   write_file(path, [&](const Sink& write) { write(content); });

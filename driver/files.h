@@ -6,6 +6,9 @@
 
 namespace torchvet {
 
+/// A text file that can be read again, unlike a pipe. Throws InputError.
+std::string read_file(const std::string& path);
+
 /// Replaces the file at once or not at all, and makes its folder. Throws InputError.
 void write_file(const std::string& path, std::string_view content);
 

@@ -1,37 +1,60 @@
-// The `torchvet` program. It checks archives without Python, and hands anything else to it.
+// The `torchvet` program. Loading LibTorch takes longer than many a check, so this has none: it
+// answers what it can, and hands the rest to torchvet-engine or to Python.
 
+#include <llvm/ADT/STLExtras.h>
 #include <unistd.h>
 
 #include <cstdlib>
+#include <cstring>
 #include <filesystem>
+#include <iostream>
 
-#include "driver/command_line.h"
+#include "driver/request.h"
+#include "driver/terminal.h"
 #include "ir/error.h"
+#include "ir/text.h"
 
+namespace torchvet {
 namespace {
+
+namespace fs = std::filesystem;
 
 /// The Python that is named by the launcher, or that stands beside the command, as in a virtual
 /// environment, or else the first on the path.
-std::string python_for(const std::filesystem::path& command) {
+std::string python_for(const fs::path& command) {
   if (const char* named = std::getenv("TORCHVET_PYTHON")) return named;
-  const std::filesystem::path beside = command.parent_path() / "python";
-  return command.has_parent_path() && std::filesystem::exists(beside) ? beside.string() : "python3";
+  const fs::path beside = command.parent_path() / "python";
+  return command.has_parent_path() && fs::exists(beside) ? beside.string() : "python3";
+}
+
+[[noreturn]] void hand_over(const Request& request, const char* command, const Strings& arguments) {
+  // Each worker has all the threads, so that it sums as it would alone. Idle ones must not spin.
+  if (request.may_run_in_parallel()) setenv("OMP_WAIT_POLICY", "passive", /*replace=*/0);
+  Strings words = request.needs_python()
+                      ? Strings{python_for(command), "-m", "torchvet"}
+                      : Strings{fs::read_symlink("/proc/self/exe").replace_filename(ENGINE_NAME)};
+  llvm::append_range(words, arguments);
+  std::vector<char*> pointers(words.size() + 1);
+  for (size_t i = 0; i < words.size(); ++i) pointers[i] = words[i].data();
+  execvp(pointers[0], pointers.data());
+  throw InputError(
+      request.needs_python()
+          ? format("this needs Python, and {0} cannot be run; set TORCHVET_PYTHON", words[0])
+          : format("{0} cannot be run ({1}); install torchvet again", words[0], strerror(errno)));
 }
 
 }  // namespace
+}  // namespace torchvet
 
-// NOLINTNEXTLINE(bugprone-exception-escape): run_command_line catches what the restart throws.
 int main(int argc, char** argv) {
-  const std::vector<std::string> arguments(argv + 1, argv + argc);
-  const auto restart_in_python = [&] {
-    std::vector<std::string> words{python_for(argv[0]), "-m", "torchvet"};
-    words.insert(words.end(), arguments.begin(), arguments.end());
-    std::vector<char*> pointers(words.size() + 1);
-    for (size_t i = 0; i < words.size(); ++i) pointers[i] = words[i].data();
-    execvp(pointers[0], pointers.data());
-    throw torchvet::InputError("this needs Python, and " + words[0] +
-                               " cannot be run; set TORCHVET_PYTHON");
-  };
-  // Taking LibTorch's operator tables apart would cost as much as a small check.
-  std::_Exit(torchvet::run_command_line(arguments, {.require = restart_in_python}));
+  using namespace torchvet;
+  try {
+    const Strings arguments(argv + 1, argv + argc);
+    if (auto given = parse_arguments(arguments))
+      hand_over(Request(std::move(*given)), argv[0], arguments);
+    return std::cout.flush() ? kClean : kFailed;
+  } catch (const std::exception& error) {
+    complain(error.what());
+    return kFailed;
+  }
 }

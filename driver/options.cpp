@@ -3,6 +3,7 @@
 #include <llvm/ADT/STLExtras.h>
 #include <llvm/ADT/StringExtras.h>
 
+#include "driver/spelling.h"
 #include "ir/error.h"
 #include "ir/parser.h"
 #include "ir/text.h"
@@ -21,18 +22,15 @@ Interval parse_ends(llvm::StringRef ends, const std::string& option, const char*
   return interval;
 }
 
-bool matches(const std::string& pattern, const Rule& rule) {
-  return rule.info.name == pattern ||
-         rule.info.name.starts_with(llvm::StringRef(pattern).rtrim("/*").str() + "/");
-}
-
 void require_rule(const std::string& pattern) {
-  if (llvm::any_of(all_rules(), [&](const Rule* rule) { return matches(pattern, *rule); })) return;
-  const auto distance = [&](const Rule* rule) {
-    return llvm::StringRef(rule->info.name).edit_distance(pattern);
-  };
+  std::vector<std::string> names;
+  for (const Rule* rule : all_rules()) {
+    if (names_rule(pattern, rule->info)) return;
+    names.emplace_back(rule->info.name);
+    names.push_back(llvm::StringRef(rule->info.name).split('/').first.str());
+  }
   throw InputError(format("there is no rule `{0}`; did you mean {1}? `torchvet explain` lists them",
-                          pattern, std::ranges::min(all_rules(), {}, distance)->info.name));
+                          pattern, nearest(pattern, names)));
 }
 
 }  // namespace
@@ -72,11 +70,26 @@ std::vector<const Rule*> choose_rules(const std::vector<std::string>& selected,
   llvm::for_each(ignored, require_rule);
   std::vector<const Rule*> chosen;
   for (const Rule* rule : all_rules()) {
-    const auto names_it = [&](const std::string& pattern) { return matches(pattern, *rule); };
+    const auto names_it = [&](const std::string& pattern) {
+      return names_rule(pattern, rule->info);
+    };
     if ((selected.empty() || llvm::any_of(selected, names_it)) && llvm::none_of(ignored, names_it))
       chosen.push_back(rule);
   }
   return chosen;
+}
+
+bool names_rule(const std::string& pattern, const RuleInfo& rule) {
+  return rule.name == pattern ||
+         rule.name.starts_with(llvm::StringRef(pattern).rtrim("/*").str() + "/");
+}
+
+Tool describe_tool(const CheckOptions& options) {
+  Tool tool{TORCHVET_VERSION};
+  for (const Rule* rule : all_rules()) {
+    if (llvm::is_contained(options.rules, rule)) tool.rules.push_back(&rule->info);
+  }
+  return tool;
 }
 
 }  // namespace torchvet

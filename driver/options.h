@@ -10,6 +10,7 @@
 #include "ir/type.h"
 #include "passes/rule.h"
 #include "passes/settings.h"
+#include "reports/sarif.h"
 
 namespace torchvet {
 
@@ -43,5 +44,9 @@ OutputRange parse_output_range(const std::string& text);
 /// Each pattern is a rule or a family, such as `nan`. Without `selected`, all are.
 std::vector<const Rule*> choose_rules(const std::vector<std::string>& selected,
                                       const std::vector<std::string>& ignored);
+bool names_rule(const std::string& pattern, const RuleInfo& rule);
+
+/// With each of the options' rules once, in their usual order.
+Tool describe_tool(const CheckOptions& options);
 
 }  // namespace torchvet

@@ -5,7 +5,6 @@
 
 #include "driver/options.h"
 #include "passes/finding.h"
-#include "reports/sarif.h"
 
 namespace torchvet {
 
@@ -34,7 +33,5 @@ std::string list_tensors(const Target& target, const CheckOptions& options);
 
 /// The textual IR, with each value's range.
 std::string print_ir(const Target& target, const CheckOptions& options);
-
-Tool describe_tool(const CheckOptions& options);
 
 }  // namespace torchvet

@@ -3,9 +3,7 @@
 #include <atomic>
 #include <chrono>
 #include <csignal>
-#include <mutex>
 #include <string>
-#include <thread>
 
 namespace torchvet {
 
@@ -20,7 +18,10 @@ class Interruption {
   Interruption& operator=(const Interruption&) = delete;
   ~Interruption();
 
+  /// Workers see it too.
   static const std::atomic<bool>& flag();
+  /// A terminal sends Ctrl-C to the workers as well, where it must not count a second time.
+  static void leave_to_parent();
 
  private:
   struct sigaction outer_{};
@@ -40,18 +41,6 @@ class Progress {
  private:
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   bool shown_ = false;
-};
-
-/// Ends the program with status 2 if it lives for too long. Loops have limits of their own; this
-/// also ends a single operator that would take for ever.
-class Watchdog {
- public:
-  Watchdog(std::chrono::seconds limit, std::string last_words);
-
- private:
-  std::timed_mutex alive_;
-  std::jthread thread_;
-  std::unique_lock<std::timed_mutex> lock_{alive_};
 };
 
 }  // namespace torchvet

@@ -70,6 +70,8 @@ struct Report {
   std::vector<std::string> assumptions;
   std::vector<std::string> notices;            ///< What could not be done, and why.
   std::shared_ptr<const TensorCensus> census;  ///< The model's tensors. May be null.
+  size_t in_baseline = 0;                      ///< Findings that were left out as known.
+  size_t ignored_by_comment = 0;
 };
 
 }  // namespace torchvet

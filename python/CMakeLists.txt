@@ -21,10 +21,10 @@ set_target_properties(torchvet_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUT
 
 if(SKBUILD)
   install(TARGETS torchvet_python LIBRARY DESTINATION torchvet)
-  install(TARGETS torchvet torchvet_checks RUNTIME DESTINATION torchvet/bin LIBRARY DESTINATION torchvet/lib)
+  install(TARGETS torchvet torchvet-engine torchvet_checks RUNTIME DESTINATION torchvet/bin LIBRARY DESTINATION torchvet/lib)
   install(FILES ${package}/built_for.txt DESTINATION torchvet)
   install(FILES torchvet_launcher.py DESTINATION .)
 else()
-  set_target_properties(torchvet PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
-  install(TARGETS torchvet torchvet_checks)
+  set_target_properties(torchvet-engine PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  install(TARGETS torchvet torchvet-engine torchvet_checks)
 endif()

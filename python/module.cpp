@@ -4,8 +4,10 @@
 
 #include "bridge/interception.h"
 #include "driver/command_line.h"
+#include "driver/configuration.h"
 #include "driver/files.h"
 #include "driver/pipeline.h"
+#include "driver/review.h"
 #include "frontend/live/record.h"
 #include "python/live_module.h"
 #include "reports/html.h"
@@ -16,42 +18,32 @@
 namespace torchvet::python {
 namespace {
 
-using Strings = std::vector<std::string>;
-using Ends = std::map<std::string, std::pair<double, double>>;
-
 /// A report with the rules that it was made with.
 struct Checked {
   Report report;
   Tool tool;
+  Level failing_level;
+  mutable Sources sources;
 };
 
-Interval interval_of(const std::string& name, std::pair<double, double> ends) {
-  if (!(ends.first <= ends.second))
-    throw InputError("the range of `" + name + "` is empty; give the lower end first");
-  return {ends.first, ends.second};
-}
-
-Checked run_check(const py::object& model, const py::object& example, const Ends& ranges,
-                  const Ends& output_ranges, const Strings& frozen, bool weights_move,
-                  bool is_static, const std::string& witness_dir, const Strings& select,
-                  const Strings& ignore) {
-  CheckOptions options{.settings = {weights_move, frozen},
-                       .rules = choose_rules(select, ignore),
-                       .is_static = is_static,
-                       .witness_dir = witness_dir};
-  for (const auto& [name, ends] : ranges) options.input_ranges[name] = interval_of(name, ends);
-  for (const auto& [name, ends] : output_ranges)
-    options.settings.output_ranges.push_back({name, interval_of(name, ends)});
-  if (!example.is_none())
-    options.give_example = [value = ivalue_of(example)](InputOptions& inputs) {
-      inputs.example = value;
-    };
-
+Checked run_check(const py::object& model, const py::object& example, const Layer& given,
+                  const std::optional<std::string>& config) {
   const auto live = py::isinstance<py::str>(model) ? nullptr : std::make_shared<LiveModule>(model);
   const Target target{live ? live->name : model.cast<std::string>(), live};
+  const Configuration configuration(given, config, "");
+  Choices choices = configuration.for_model(target.name, live || !example.is_none());
+  if (!example.is_none())
+    choices.check.give_example = [value = ivalue_of(example)](InputOptions& inputs) {
+      inputs.example = value;
+    };
+  Review review(configuration.common(), {target.name});
   try {
     const py::gil_scoped_release others;
-    return {check(target, options), describe_tool(options)};
+    Report report = check(target, choices.check);
+    review.sift(report, choices, live != nullptr);
+    review.save();
+    return {std::move(report), describe_tool(choices.check), choices.failing_level,
+            review.sources()};
   } catch (const ModelError&) {
     throw py::error_already_set(live->last_error.value());
   }
@@ -85,8 +77,7 @@ py::list findings_of(const Checked& checked) {
 }
 
 std::string render(const Checked& checked, const std::string& kind) {
-  Sources sources({std::filesystem::current_path(),
-                   std::filesystem::absolute(checked.report.target).parent_path()});
+  Sources& sources = checked.sources;
   const std::span reports(&checked.report, 1);
   if (kind == "text") return render_text(reports, sources, false);
   return (kind == "html" ? render_html : render_sarif)(reports, {}, checked.tool, sources);
@@ -104,10 +95,22 @@ py::tuple survey(const py::object& held) {
                         modules_spanning_devices(model.graph));
 }
 
+/// As `os.fork`, which would warn of threads that torch's libraries keep and are able to fork with.
+pid_t fork_interpreter() {
+  const py::gil_scoped_acquire gil;
+  PyOS_BeforeFork();
+  const pid_t child = fork();
+  (child == 0 ? PyOS_AfterFork_Child : PyOS_AfterFork_Parent)();
+  return child;
+}
+
 int run_main(const Strings& arguments, const py::function& load,
-             const py::function& describe_devices) {
-  const PythonHost host{.require = [] {},
-                        .load = [&](const std::string& target) -> std::shared_ptr<LiveModel> {
+             const py::function& describe_devices, const py::function& leave) {
+  const auto leave_interpreter = [&] {
+    const py::gil_scoped_acquire gil;
+    leave();
+  };
+  const PythonHost host{.load = [&](const std::string& target) -> std::shared_ptr<LiveModel> {
                           const py::gil_scoped_acquire gil;
                           try {
                             return std::make_shared<LiveModule>(load(target));
@@ -121,7 +124,8 @@ int run_main(const Strings& arguments, const py::function& load,
                             [&] {
                               const py::gil_scoped_acquire gil;
                               return describe_devices().cast<std::string>();
-                            }};
+                            },
+                        .workers = {.fork = fork_interpreter, .leave = leave_interpreter}};
   const py::gil_scoped_release others;
   return run_command_line(arguments, host);
 }
@@ -164,6 +168,11 @@ PYBIND11_MODULE(_native, module) {
   py::class_<Checked>(module, "Checked")
       .def("findings", findings_of)
       .def("notices", [](const Checked& checked) { return all_as_utf8(checked.report.notices); })
+      .def("failing_level", [](const Checked& checked) { return name_of(checked.failing_level); })
+      .def("left_out",
+           [](const Checked& checked) {
+             return std::pair(checked.report.in_baseline, checked.report.ignored_by_comment);
+           })
       .def("coverage",
            [](const Checked& checked) {
              const Coverage& coverage = checked.report.coverage;

@@ -44,10 +44,14 @@ class TextReport {
       const size_t count = counts[static_cast<size_t>(level)];
       if (count > 0) totals.push_back(counted(count, name_of(level)));
     }
+    if (totals.empty())
+      totals.emplace_back(report.in_baseline > 0 ? "no new findings" : "no findings");
+    if (report.in_baseline > 0) totals.push_back(format("{0} in the baseline", report.in_baseline));
+    if (report.ignored_by_comment > 0)
+      totals.push_back(format("{0} ignored by comment", report.ignored_by_comment));
     const Coverage& coverage = report.coverage;
     const auto& unmodelled = coverage.unmodelled_operators;
-    out_ += format("\n{0}; {1} of {2} proved safe; {3}\n",
-                   painted("1", totals.empty() ? "no findings" : llvm::join(totals, ", ")),
+    out_ += format("\n{0}; {1} of {2} proved safe; {3}\n", painted("1", llvm::join(totals, ", ")),
                    coverage.proved_safe, counted(coverage.risky_operations, "risky operation"),
                    unmodelled.empty()
                        ? "every operator modelled"

@@ -1,5 +1,6 @@
 """The `torchvet` command inside Python, for `file.py:function` targets and `devices`."""
 
+import atexit
 import contextlib
 import importlib.util
 import sys
@@ -14,6 +15,7 @@ from torchvet import _native
 from torchvet._devices import devices
 from torchvet._live import Subject
 from torchvet._native import InputError
+from torchvet._snapshot import seed_generators
 
 
 def import_file(path: Path) -> ModuleType:
@@ -46,6 +48,7 @@ def find_function(source: str, name: str) -> Callable[[], Any]:
 
 def load(target: str) -> Subject:
     source, _, name = target.rpartition(":")
+    seed_generators(0)  # The same weights and example each time give the same report.
     try:
         built = find_function(source, name)()
     except InputError:
@@ -63,7 +66,15 @@ def load(target: str) -> Subject:
     return Subject(built[0], built[1], name=target, **options)
 
 
+def leave() -> None:
+    """Ends a worker as far as the model's code can tell; taking torch apart would only be slow."""
+    atexit._run_exitfuncs()
+    with contextlib.suppress(Exception):
+        sys.stdout.flush()
+        sys.stderr.flush()
+
+
 if __name__ == "__main__":
     # What the model prints must not end up in the report.
     with contextlib.redirect_stdout(sys.stderr):
-        sys.exit(_native.main(sys.argv[1:], load, lambda: f"{devices()}\n"))
+        sys.exit(_native.main(sys.argv[1:], load, lambda: f"{devices()}\n", leave))

@@ -1,11 +1,10 @@
 """`torchvet.check` and its report."""
 
-import fnmatch
 import html
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from torch import nn
 
@@ -47,6 +46,7 @@ class Report:
         self.findings = [Finding(**fields) for fields in checked.findings()]
         self.notices = checked.notices()
         self.risky_operations, self.proved_safe, self.unmodelled_operators = checked.coverage()
+        self.in_baseline, self.ignored_by_comment = checked.left_out()
 
     def __repr__(self) -> str:
         return self._checked.render("text").rstrip("\n")
@@ -66,7 +66,10 @@ class Report:
         kind = _FORMATS.get(os.path.splitext(name)[1].lower(), "text")
         _native.write_file(name, self._checked.render(kind))
 
-    def raise_on_findings(self, level: Level = "warning") -> None:
+    def raise_on_findings(self, level: str | None = None) -> None:
+        """The level is by default the settings' `fail-on`, or else "warning"."""
+        if level is None:
+            level = self._checked.failing_level()
         if level not in _LEVELS:
             raise InputError(f"there is no level {level!r}; use note, warning or error")
         if any(_LEVELS.index(found.level) >= _LEVELS.index(level) for found in self.findings):
@@ -77,19 +80,24 @@ def _several(given: str | Iterable[str]) -> list[str]:
     return [given] if isinstance(given, str) else list(given)
 
 
-def _ends(ranges: Mapping[str, Ends]) -> dict[str, Ends]:
+def _spelled(ranges: Mapping[str, Ends]) -> list[str]:
     try:
-        return {name: (float(low), float(high)) for name, (low, high) in ranges.items()}
+        return [f"{name}={float(low)}:{float(high)}" for name, (low, high) in ranges.items()]
     except (AttributeError, TypeError, ValueError) as error:
         raise InputError(f'{ranges!r} are no ranges; write them as {{"x": (0, 1)}}') from error
 
 
-def _require_parameters(subject: Subject, globs: list[str]) -> None:
-    names = [held.path for held in subject.held()]
-    for glob in globs:
-        if not fnmatch.filter(names, glob) and not fnmatch.filter(names, f"{glob}.*"):
-            hint = f"; they have names such as `{names[0]}`" if names else ""
-            raise InputError(f"frozen={glob!r} matches no parameter{hint}")
+def _layer(options: Mapping[str, Any]) -> dict[str, list[str]]:
+    """The options that are given, as the command line spells them."""
+    layer = {}
+    for name, value in options.items():
+        if isinstance(value, bool):
+            layer[name] = [str(value).lower()]
+        elif isinstance(value, os.PathLike):
+            layer[name] = [os.fspath(value)]
+        elif value is not None:
+            layer[name] = _several(value)
+    return layer
 
 
 def check(
@@ -100,50 +108,56 @@ def check(
     *,
     target: object = None,
     ranges: Mapping[str, Ends] | None = None,
-    weights: Literal["trained", "saved"] = "trained",
-    frozen: str | Iterable[str] = (),
+    weights: Literal["trained", "saved"] | None = None,
+    frozen: str | Iterable[str] | None = None,
     output_range: Ends | Mapping[str, Ends] | None = None,
-    static: bool = False,
+    static: bool | None = None,
     witness_dir: str | os.PathLike[str] | None = None,
-    select: str | Iterable[str] = (),
-    ignore: str | Iterable[str] = (),
+    select: str | Iterable[str] | None = None,
+    ignore: str | Iterable[str] | None = None,
+    baseline: str | os.PathLike[str] | Literal[False] | None = None,
+    update_baseline: bool = False,
+    config: str | os.PathLike[str] | bool = True,
+    name: str | None = None,
 ) -> Report:
     """Checks a module, or the archive at a path, and leaves it as it was.
 
     `example` is what `forward` takes: one value, a tuple of them, or a dict of keyword arguments.
     `loss` is called as `loss(output)`, or as `loss(output, target)`. The other options are those of
-    `torchvet check`. An error that the model raises on its example is passed on.
+    `torchvet check`; those that are not given come from the nearest settings file, the one that
+    `config` names, or none if that is False. A module goes by `name` there and in the baseline, by
+    default that of its class. An error that the model raises on its example is passed on.
     """
-    if weights not in ("trained", "saved"):
+    if weights not in ("trained", "saved", None):
         raise InputError(f"weights={weights!r} is not known; use 'trained' or 'saved'")
-    frozen = _several(frozen)
     subject: Subject | str
     if isinstance(model, nn.Module):
         if example is None:
             raise InputError(
                 "a module needs an example; give what forward takes, or () for nothing"
             )
-        subject, example = Subject(model, example, loss, target, optimizer), None
-        _require_parameters(subject, frozen)
+        subject, example = Subject(model, example, loss, target, optimizer, name=name), None
     elif not isinstance(model, (str, os.PathLike)):
         raise InputError(f"a {type(model).__name__} cannot be checked; give an nn.Module or a path")
     elif loss is not None or target is not None or optimizer is not None:
         raise InputError("loss=, target= and optimizer= need the module itself, not an archive")
+    elif name is not None:
+        raise InputError("name= is for a module; an archive goes by its path")
     else:
         subject = os.fspath(model)
     if output_range is not None and not isinstance(output_range, Mapping):
         output_range = {"": output_range}
-    return Report(
-        _native.check(
-            subject,
-            plain(example),
-            _ends(ranges or {}),
-            _ends(output_range or {}),
-            frozen,
-            weights == "trained",
-            static,
-            "" if witness_dir is None else os.fspath(witness_dir),
-            _several(select),
-            _several(ignore),
-        )
-    )
+    options = {
+        "range": _spelled(ranges or {}),
+        "output-range": _spelled(output_range or {}),
+        "weights": weights,
+        "frozen": frozen,
+        "static": None if static is None else bool(static),
+        "witness-dir": witness_dir,
+        "select": select,
+        "ignore": ignore,
+        "baseline": "" if baseline is False else baseline,
+        "update-baseline": bool(update_baseline),
+    }
+    settings = None if config is True else os.fspath(config or "")
+    return Report(_native.check(subject, plain(example), _layer(options), settings))

@@ -22,24 +22,24 @@ class Events:
 class Checked:
     def findings(self) -> list[dict[str, Any]]: ...
     def notices(self) -> list[str]: ...
+    def failing_level(self) -> str: ...
+    def left_out(self) -> tuple[int, int]: ...
     def coverage(self) -> tuple[int, int, list[str]]: ...
     def render(self, kind: str, /) -> str: ...
 
 def check(
     model: Subject | str,
     archive_example: object,
-    ranges: dict[str, tuple[float, float]],
-    output_ranges: dict[str, tuple[float, float]],
-    frozen: list[str],
-    weights_move: bool,
-    is_static: bool,
-    witness_dir: str,
-    select: list[str],
-    ignore: list[str],
+    options: dict[str, list[str]],
+    config: str | None,
     /,
 ) -> Checked: ...
 def survey(held: Sequence[Held], /) -> tuple[str, dict[str, list[str]], list[str]]: ...
 def main(
-    arguments: list[str], load: Callable[[str], Subject], describe_devices: Callable[[], str], /
+    arguments: list[str],
+    load: Callable[[str], Subject],
+    describe_devices: Callable[[], str],
+    leave: Callable[[], None],
+    /,
 ) -> int: ...
 def write_file(path: str, text: str, /) -> None: ...
