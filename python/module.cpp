@@ -10,6 +10,7 @@
 #include "driver/review.h"
 #include "frontend/live/record.h"
 #include "python/live_module.h"
+#include "python/readings.h"
 #include "reports/html.h"
 #include "reports/tensor_table.h"
 #include "reports/text.h"
@@ -181,6 +182,7 @@ PYBIND11_MODULE(_native, module) {
            })
       .def("render", render);
 
+  bind_readings(module);
   module.def("check", run_check);
   module.def("survey", survey);
   module.def("main", run_main);

@@ -34,6 +34,19 @@ def check(
     config: str | None,
     /,
 ) -> Checked: ...
+def extremes(tensor: torch.Tensor, /) -> tuple[float, float, bool] | None:
+    """Least, greatest and whether there is a NaN. None for a wrapper or a meta tensor."""
+
+def is_within(tensor: torch.Tensor, low: float, high: float, /) -> bool:
+    """Whether it surely holds floats, and only those of this closed range."""
+
+class TensorDemands:
+    def __init__(self, unwrap: Callable[[torch.Tensor], torch.Tensor | None], /) -> None: ...
+    def add(
+        self, index: int, tensor: torch.Tensor, must_change: bool | None, nan: bool, inf: bool, /
+    ) -> None: ...
+    def breaches(self) -> list[tuple[int, bool, bool, bool]]: ...
+
 def survey(held: Sequence[Held], /) -> tuple[str, dict[str, list[str]], list[str]]: ...
 def main(
     arguments: list[str],
