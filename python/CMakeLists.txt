@@ -13,6 +13,7 @@ foreach(source ${sources})
 endforeach()
 
 file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/torchvet_launcher.py ${CMAKE_CURRENT_BINARY_DIR}/torchvet_launcher.py SYMBOLIC)
+file(CREATE_LINK ${PROJECT_BINARY_DIR}/bin ${package}/bin SYMBOLIC)
 
 file(GLOB bindings CONFIGURE_DEPENDS *.cpp)
 Python_add_library(torchvet_python MODULE WITH_SOABI ${bindings})
