@@ -5,13 +5,16 @@ from torchvet_launcher import require_matching_torch as _require_matching_torch
 
 _require_matching_torch(_torch.__version__)
 
+from torchvet import testing, torcheck
 from torchvet._check import Finding, FindingsError, Report, check
 from torchvet._devices import DeviceInfo, Devices, best_device, devices, empty_cache
+from torchvet._evaluation import evaluation
 from torchvet._move import DeviceMixin, move
 from torchvet._native import InputError
 from torchvet._native import version as __version__
 from torchvet._replay import Replay, replay
 from torchvet._tensors import TensorInfo, Tensors, tensors
+from torchvet._tracebacks import tracebacks
 
 __all__ = [
     "DeviceInfo",
@@ -29,7 +32,11 @@ __all__ = [
     "check",
     "devices",
     "empty_cache",
+    "evaluation",
     "move",
     "replay",
     "tensors",
+    "testing",
+    "torcheck",
+    "tracebacks",
 ]
