@@ -111,8 +111,7 @@ def check() -> None:
     if is_written:
         for run in json.loads(sarif.read_bytes())["runs"]:
             for result in run["results"]:
-                if not result.get("suppressions"):
-                    print(printable(log_line(result)))
+                print(printable(log_line(result)))
     print(f"\n::{resume}::")
     set_output("status", status if is_written and status in (0, 1) else 2)
 

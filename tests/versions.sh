@@ -21,6 +21,7 @@ build() {
   if ! cmp -s requirements/test.txt "$folder/installed.txt"; then
     [[ -f $folder/installed.txt ]] || make_environment "$1" "$folder/env"
     "$folder/env/bin/pip" install --quiet --requirement <(grep -v '^torchvision=' requirements/test.txt)
+    "$folder/env/bin/pip" install --quiet --no-deps --requirement requirements/compared.txt
     cp requirements/test.txt "$folder/installed.txt"
   fi
   cmake -B "$folder" -G Ninja --log-level=WARNING -DTORCHVET_TESTS=ON -DTORCHVET_QUICK_BUILD=ON \
