@@ -23,7 +23,7 @@ const std::vector<const Rule*>& all_rules() {
   using namespace rules;
   static const std::vector<const Rule*> kAll{
       &kFrozenParameter,     &kUnusedParameter,  &kBlockedGradient, &kAlwaysZeroGradient,
-      &kUnregisteredWeights, &kNotOptimized,     &kShouldBeFrozen,  &kRedundantBias,
+      &kUnregisteredWeights, &kNotOptimized,     &kShouldBeFrozen,  &kRedundantBias, &kLostUpdate,
       &kUnregisteredTensor,  &kPinnedDevice,     &kMixedDevices,    &kLayout,
       &kMissingClamp,        &kIneffectiveGuard, &kInputRange,      &kOutputRange,
       &kDoubleSoftmax,       &kNanForward,       &kNanGradient,     &kNanState};

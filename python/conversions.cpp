@@ -4,6 +4,8 @@
 #include <pybind11/stl.h>
 #include <torch/csrc/autograd/python_variable.h>
 
+#include "reports/sources.h"
+
 namespace torchvet::python {
 
 at::Tensor tensor_of(py::handle object) {
@@ -38,6 +40,34 @@ c10::IValue ivalue_of(py::handle object) {
   for (const py::handle element : object) list.push_back(ivalue_of(element));
   return py::isinstance<py::list>(object) ? c10::IValue(list)
                                           : c10::ivalue::Tuple::create(list.vec());
+}
+
+std::vector<std::string> all_as_utf8(std::vector<std::string> texts) {
+  for (std::string& text : texts) text = as_utf8(text);
+  return texts;
+}
+
+py::dict fields_of(const Finding& finding) {
+  using namespace py::literals;
+  const Frame* frame = finding.location.user_frame();
+  const auto or_none = [](const std::string& text) {
+    return text.empty() ? py::none() : py::cast(as_utf8(text));
+  };
+  return py::dict("rule"_a = finding.rule->name, "level"_a = name_of(finding.level),
+        "verdict"_a = name_of(finding.verdict), "message"_a = as_utf8(finding.message),
+        "file"_a = or_none(frame == nullptr ? "" : frame->file),
+        "line"_a = frame == nullptr ? py::none() : py::cast(frame->line),
+        "module"_a = as_utf8(finding.location.module_path),
+        "tensors"_a = py::tuple(py::cast(all_as_utf8(finding.tensors))), "fix"_a = as_utf8(finding.fix),
+        "fix_is_proved"_a = finding.fix_is_proved, "witness"_a = or_none(finding.witness));
+}
+
+Frame frame_of(py::handle frame) {
+  const auto text = [&](const char* field) {
+    return frame.attr(field).attr("encode")("utf-8", "replace").cast<std::string>();
+  };
+  return {text("file"), frame.attr("line").cast<unsigned>(), text("function"),
+          frame.attr("column").cast<unsigned>(), frame.attr("end_column").cast<unsigned>(), text("text")};
 }
 
 std::vector<HeldTensor> held_tensors_of(py::handle records) {

@@ -132,14 +132,8 @@ std::shared_ptr<const CallStack> LiveModule::describe(
     outermost_first.append(py::make_tuple(code, instruction));
   }
   CallStack stack;
-  for (const py::handle frame : subject_.attr("describe")(outermost_first)) {
-    const auto text = [&](const char* field) {
-      return frame.attr(field).attr("encode")("utf-8", "replace").cast<std::string>();
-    };
-    stack.push_back({text("file"), frame.attr("line").cast<unsigned>(), text("function"),
-                     frame.attr("column").cast<unsigned>(),
-                     frame.attr("end_column").cast<unsigned>(), text("text")});
-  }
+  for (const py::handle frame : subject_.attr("describe")(outermost_first))
+    stack.push_back(frame_of(frame));
   return std::make_shared<const CallStack>(std::move(stack));
 }
 

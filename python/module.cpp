@@ -10,6 +10,7 @@
 #include "driver/review.h"
 #include "frontend/live/record.h"
 #include "python/live_module.h"
+#include "python/monitor.h"
 #include "python/readings.h"
 #include "reports/html.h"
 #include "reports/tensor_table.h"
@@ -50,30 +51,9 @@ Checked run_check(const py::object& model, const py::object& example, const Laye
   }
 }
 
-/// An archive's names need not be UTF-8, which Python insists on.
-Strings all_as_utf8(Strings texts) {
-  for (std::string& text : texts) text = as_utf8(text);
-  return texts;
-}
-
 py::list findings_of(const Checked& checked) {
-  using namespace py::literals;
   py::list findings;
-  for (const Finding& finding : checked.report.findings) {
-    const Frame* frame = finding.location.user_frame();
-    const auto or_none = [](const std::string& text) {
-      return text.empty() ? py::none() : py::cast(as_utf8(text));
-    };
-    findings.append(
-        py::dict("rule"_a = finding.rule->name, "level"_a = name_of(finding.level),
-                 "verdict"_a = name_of(finding.verdict), "message"_a = as_utf8(finding.message),
-                 "file"_a = or_none(frame == nullptr ? "" : frame->file),
-                 "line"_a = frame == nullptr ? py::none() : py::cast(frame->line),
-                 "module"_a = as_utf8(finding.location.module_path),
-                 "tensors"_a = py::tuple(py::cast(all_as_utf8(finding.tensors))),
-                 "fix"_a = as_utf8(finding.fix), "fix_is_proved"_a = finding.fix_is_proved,
-                 "witness"_a = or_none(finding.witness)));
-  }
+  for (const Finding& finding : checked.report.findings) findings.append(fields_of(finding));
   return findings;
 }
 
@@ -183,7 +163,8 @@ PYBIND11_MODULE(_native, module) {
       .def("render", render);
 
   bind_readings(module);
-  module.def("check", run_check);
+  bind_monitor(module);
+  module.def("check", run_check, py::call_guard<monitor::Unmonitored>());
   module.def("survey", survey);
   module.def("main", run_main);
   module.def("write_file",

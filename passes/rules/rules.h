@@ -11,6 +11,7 @@ extern const Rule kFrozenParameter;
 extern const Rule kIneffectiveGuard;
 extern const Rule kInputRange;
 extern const Rule kLayout;
+extern const Rule kLostUpdate;
 extern const Rule kMissingClamp;
 extern const Rule kMixedDevices;
 extern const Rule kNanForward;

@@ -15,6 +15,8 @@ from torchvet._native import version as __version__
 from torchvet._replay import Replay, replay
 from torchvet._tensors import TensorInfo, Tensors, tensors
 from torchvet._tracebacks import tracebacks
+from torchvet._trap import NumericError, trap
+from torchvet._watch import TrainingWarning, Watch, watch
 
 __all__ = [
     "DeviceInfo",
@@ -23,10 +25,13 @@ __all__ = [
     "Finding",
     "FindingsError",
     "InputError",
+    "NumericError",
     "Replay",
     "Report",
     "TensorInfo",
     "Tensors",
+    "TrainingWarning",
+    "Watch",
     "__version__",
     "best_device",
     "check",
@@ -39,4 +44,6 @@ __all__ = [
     "testing",
     "torcheck",
     "tracebacks",
+    "trap",
+    "watch",
 ]

@@ -76,15 +76,23 @@ class Report:
             raise FindingsError(f"\n{self}")
 
 
-def _several(given: str | Iterable[str]) -> list[str]:
+def several(given: str | Iterable[str]) -> list[str]:
     return [given] if isinstance(given, str) else list(given)
 
 
-def _spelled(ranges: Mapping[str, Ends]) -> list[str]:
+def ends_of(ranges: Mapping[str, Ends]) -> dict[str, Ends]:
     try:
-        return [f"{name}={float(low)}:{float(high)}" for name, (low, high) in ranges.items()]
+        return {name: (float(low), float(high)) for name, (low, high) in ranges.items()}
     except (AttributeError, TypeError, ValueError) as error:
         raise InputError(f'{ranges!r} are no ranges; write them as {{"x": (0, 1)}}') from error
+
+
+def output_ends_of(given: Ends | Mapping[str, Ends] | None) -> dict[str, Ends]:
+    return {} if given is None else ends_of(given if isinstance(given, Mapping) else {"": given})
+
+
+def _spelled(ranges: Mapping[str, Ends]) -> list[str]:
+    return [f"{name}={low}:{high}" for name, (low, high) in ranges.items()]
 
 
 def _layer(options: Mapping[str, Any]) -> dict[str, list[str]]:
@@ -145,11 +153,9 @@ def check(
         raise InputError("name= is for a module; an archive goes by its path")
     else:
         subject = os.fspath(model)
-    if output_range is not None and not isinstance(output_range, Mapping):
-        output_range = {"": output_range}
     options = {
-        "range": _spelled(ranges or {}),
-        "output-range": _spelled(output_range or {}),
+        "range": _spelled(ends_of(ranges or {})),
+        "output-range": _spelled(output_ends_of(output_range)),
         "weights": weights,
         "frozen": frozen,
         "static": None if static is None else bool(static),

@@ -40,14 +40,26 @@ def _caller() -> list[Frame]:
     return [frame_at(frame.f_code, frame.f_lasti)] if frame else []
 
 
+def optimizers_in(given: Optimizers) -> list[torch.optim.Optimizer]:
+    """Trainers wrap an optimizer, and only the one inside runs step hooks."""
+    is_several = isinstance(given, Iterable) and not hasattr(given, "param_groups")
+    found: list[Any] = list(given) if is_several else [given]  # type: ignore[arg-type]
+    if not found or not all(hasattr(one, "param_groups") for one in found):
+        raise InputError("optimizer= takes a torch.optim.Optimizer, or a list of them")
+    for index in range(len(found)):
+        while isinstance(getattr(found[index], "optimizer", None), torch.optim.Optimizer):
+            found[index] = found[index].optimizer
+    return list({id(one): one for one in found}.values())
+
+
+def parameters_of(optimizer: torch.optim.Optimizer) -> list[torch.Tensor]:
+    return [parameter for group in optimizer.param_groups for parameter in group["params"]]
+
+
 def _optimized_ids(optimizer: Optimizers | None) -> set[int] | None:
     if optimizer is None:
         return None
-    optimizers: Any = [optimizer] if hasattr(optimizer, "param_groups") else optimizer
-    try:
-        return {id(p) for one in optimizers for group in one.param_groups for p in group["params"]}
-    except (AttributeError, TypeError) as error:
-        raise InputError("optimizer= takes a torch.optim.Optimizer, or a list of them") from error
+    return {id(parameter) for one in optimizers_in(optimizer) for parameter in parameters_of(one)}
 
 
 class Subject:

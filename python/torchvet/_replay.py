@@ -16,7 +16,7 @@ from torchvet._native import InputError
 from torchvet._snapshot import Snapshot, seed_generators
 from torchvet._walk import tensors_in
 
-_VERSION = 1
+WITNESS_VERSION = 1
 
 
 @dataclass
@@ -37,7 +37,7 @@ def _load(path: str | os.PathLike[str]) -> dict[str, Any]:
     witness = torch.load(path, weights_only=True)
     if not isinstance(witness, dict) or "version" not in witness:
         raise InputError(f"{path} is no witness; torchvet check --witness-dir DIR writes them")
-    if witness["version"] != _VERSION:
+    if witness["version"] != WITNESS_VERSION:
         raise InputError(f"{path} was written by a newer torchvet; upgrade to replay it")
     return witness
 
@@ -85,6 +85,11 @@ def _run(
     targets = [kwargs.pop(target)] if loss is not None and target else []
     finite_buffers = {name for name, buffer in model.named_buffers() if _is_finite(buffer)}
     seed_generators(witness["seed"])
+    for device, state in witness.get("generators", {}).items():
+        if device == "cpu":
+            torch.set_rng_state(state)
+        elif torch.cuda.is_available():
+            torch.cuda.set_rng_state(state)
     try:
         result.output = inner(*args, **kwargs)
         if loss is not None:

@@ -1,0 +1,23 @@
+"""A module hook that leaves no trace in copies and saved models."""
+
+import contextlib
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+
+class Hook:
+    """Calls a method for as long as its object lives, and only outside of compiled code."""
+
+    def __init__(self, method: Callable[..., None]) -> None:
+        self._method = weakref.WeakMethod(method)
+
+    def __call__(self, *arguments: Any) -> None:
+        if not torch.compiler.is_compiling() and (method := self._method()):
+            method(*arguments)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A copy gets a function that takes anything and does nothing, and needs no torchvet.
+        return getattr, (contextlib.nullcontext, "__exit__")

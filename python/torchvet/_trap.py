@@ -1,0 +1,50 @@
+"""`torchvet.trap`, and the error that it shares with `torchvet.watch`."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import NoReturn
+
+from torch.optim.optimizer import register_optimizer_step_pre_hook
+
+from torchvet import _native
+from torchvet._check import Finding
+
+
+class NumericError(RuntimeError):
+    """A NaN, an infinity or an output out of its range. The message is the report."""
+
+    finding: Finding
+    operator: str | None = None
+    step: int | None = None
+    rank: int | None = None
+
+
+def error_for(incident: _native.Incident) -> NumericError:
+    error = NumericError("\n" + incident.render().rstrip("\n"))
+    error.finding, error.operator = Finding(**incident.fields()), incident.operator or None
+    return error
+
+
+def raise_for(incident: _native.Incident) -> NoReturn:
+    __tracebackhide__ = True
+    raise error_for(incident)
+
+
+def _settle(*_: object) -> None:
+    _native.settle()
+
+
+@contextlib.contextmanager
+def trap(*, inf: bool = False) -> Iterator[None]:
+    """Raises `NumericError` at the operator where a NaN is born, or with `inf` an infinity.
+
+    It is a context manager and a decorator, and covers this thread and the backward passes that it
+    starts. On a GPU the error comes at the next optimizer step or at the end of the block.
+    """
+    outer = _native.set_trap(2 if inf else 1)
+    try:
+        with register_optimizer_step_pre_hook(_settle):
+            yield
+    finally:
+        _native.set_trap(outer)
+        _native.settle()

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+namespace torchvet::monitor {
+
+/// The processor notes each NaN and infinity that its arithmetic makes. Where those flags can be
+/// trusted, asking for them replaces a pass over a result.
+struct FloatFlags {
+  bool made_nan = true;
+  bool made_inf = true;
+
+  bool any() const { return made_nan || made_inf; }
+
+  /// Those raised since the last call, on this thread and on LibTorch's workers for it.
+  static FloatFlags take();
+  /// Whether the tensor's arithmetic is the processor's own. Halves are rounded in software.
+  static bool cover(const at::Tensor& tensor);
+  /// Whether the workers keep their flags until they are asked, which is up to the thread pool.
+  static bool are_kept();
+};
+
+/// Below this many elements, scanning is cheaper than waking the workers twice.
+inline constexpr int64_t kWorthFlags = 1 << 15;
+
+}  // namespace torchvet::monitor

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+
+#include "runtime/monitor/ledger.h"
+#include "runtime/monitor/unmonitored.h"
+
+namespace torchvet::monitor {
+
+/// Is told of each loss that backward starts from, if that is not finite.
+class LossListener {
+ public:
+  LossListener() = default;
+  LossListener(const LossListener&) = delete;
+  LossListener& operator=(const LossListener&) = delete;
+  virtual ~LossListener() = default;
+
+  virtual void loss_is_spoiled(const Outcome& loss, SiteId site) = 0;
+};
+
+/// The traps and watches of one thread. Its operators are intercepted while it has any.
+class Monitor {
+ public:
+  using OnTrapped = void (*)(const Origin&);
+
+  /// Comes before any other call, once.
+  static void install(Sites& sites, OnTrapped on_trapped);
+  static Sites& sites();
+  static std::shared_ptr<Monitor> of_this_thread();
+  /// By autograd's number for a thread. Null if that has none.
+  static std::shared_ptr<Monitor> of_thread(uint64_t thread);
+
+  explicit Monitor(OnTrapped on_trapped);
+
+  /// Returns the trap that was set before.
+  Trap set_trap(Trap trap);
+  void add_listener(const std::shared_ptr<LossListener>& listener);
+  void remove_listener(const LossListener* listener);
+  /// A watch does not follow an optimizer's operators: it looks at their results.
+  void set_resting(bool is_resting);
+
+  Trap trap() const { return trap_; }
+  bool is_active() const { return trap_ != Trap::Nothing || (is_watched_ && !is_resting_); }
+  bool is_watched() const { return is_watched_; }
+  /// The newest one. Null if there is none.
+  std::shared_ptr<LossListener> listener();
+
+  Ledger ledger;
+  std::atomic<bool> met_compiled_code = false;
+
+ private:
+  void update_key();
+
+  std::thread::id thread_ = std::this_thread::get_id();
+  std::atomic<Trap> trap_ = Trap::Nothing;
+  std::atomic<bool> is_watched_ = false;
+  std::atomic<bool> is_resting_ = false;
+  std::mutex mutex_;
+  std::vector<std::pair<const LossListener*, std::weak_ptr<LossListener>>> listeners_;
+};
+
+}  // namespace torchvet::monitor

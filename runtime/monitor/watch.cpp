@@ -1,0 +1,260 @@
+#include "runtime/monitor/watch.h"
+
+#include <llvm/ADT/STLExtras.h>
+
+#include "ir/text.h"
+
+namespace torchvet::monitor {
+namespace {
+
+using Kind = Origin::Kind;
+using Outcomes = std::vector<Outcome>;
+
+int64_t version_of(const at::Tensor& tensor) {
+  return tensor.is_inference() ? 0 : tensor._version();
+}
+
+bool is_zero(const Summary& seen) {
+  return seen.is_finite() && seen.finite.low >= 0 && seen.finite.high <= 0;
+}
+
+}  // namespace
+
+bool Watch::Tracked::is_in(size_t optimizer) const {
+  return llvm::is_contained(entry.optimizers, optimizer);
+}
+
+Watch::Watch(std::unique_ptr<Trainee> trainee, int64_t patience)
+    : trainee_(std::move(trainee)), patience_(patience) {}
+
+Watch::~Watch() { monitor_->remove_listener(this); }
+
+void Watch::set_entries(std::vector<WeightEntry> entries) {
+  std::map<std::string, History> known;
+  for (const Tracked& one : tracked_) known[one.entry.name] = one.history;
+  tracked_.clear();
+  for (WeightEntry& entry : entries) {
+    const History history = known[entry.name];
+    tracked_.push_back({std::move(entry), history});
+  }
+}
+
+void Watch::set_running(bool is_running) {
+  if (is_running && monitor_ != Monitor::of_this_thread())
+    std::exchange(monitor_, Monitor::of_this_thread())->remove_listener(this);
+  if (is_running) return monitor_->add_listener(shared_from_this());
+  monitor_->remove_listener(this);
+  for (Tracked& one : tracked_) {
+    if (one.entry.is_declared_frozen) one.history = {};
+  }
+}
+
+void Watch::before_step(size_t optimizer, const at::Tensor& skip_flag, bool is_repeat) {
+  const std::vector<Weight> weights = trainee_->weights();
+  std::vector<size_t> due;
+  std::vector<size_t> stepped;
+  std::vector<at::Tensor> values;
+  std::vector<at::Tensor> others;
+  for (size_t i = 0; i < tracked_.size(); ++i) {
+    const auto& [entry, history] = tracked_[i];
+    const bool may_have_thawed =
+        (history.bits & kSteppedWhileFrozen) != 0 ||
+        (entry.is_declared_frozen &&
+         ((history.bits & kHadGradient) != 0 || history.version != version_of(weights[i].value)));
+    if (!is_repeat && (!history.fingerprint || history.steps >= patience_ || may_have_thawed)) {
+      due.push_back(i);
+      values.push_back(weights[i].value);
+    }
+    if (tracked_[i].is_in(optimizer) && weights[i].gradient.defined()) {
+      stepped.push_back(i);
+      others.push_back(weights[i].gradient);
+    }
+  }
+  llvm::append_range(others, trainee_->buffers());
+  if (skip_flag.defined()) others.push_back(skip_flag);
+
+  const auto fingerprints = std::make_shared<Outcomes>();
+  monitor_->ledger.expect(values, Fingerprint::Yes,
+                          [fingerprints](const Outcomes& found) { *fingerprints = found; });
+  const Outcomes outcomes = read(others, Fingerprint::No);
+  const OriginPtr last_in_backward = monitor_->ledger.take_last_in_backward();
+  const bool is_skipped = skip_flag.defined() && !is_zero(outcomes.back().seen);
+
+  for (const auto& [i, outcome] : llvm::zip(due, *fingerprints))
+    review(tracked_[i], weights[i], outcome);
+  for (const auto& [i, outcome] : llvm::zip(stepped, outcomes)) {
+    if (is_skipped) break;
+    const std::string& name = tracked_[i].entry.name;
+    if (!outcome.seen.is_finite()) {
+      const bool is_traced = !last_in_backward || (outcome.origin && outcome.origin->is_made_here());
+      return report(format("the gradient of `{0}` is {1}", name, spell(outcome.seen)),
+                    is_traced ? outcome.origin : last_in_backward, Monitor::sites().here().id,
+                    "nan/gradient", name);
+    }
+    tracked_[i].history.bits |= kHadGradient | (is_zero(outcome.seen) ? 0 : kGradientWasNotZero) |
+                                (weights[i].requires_grad ? 0 : kSteppedWhileFrozen);
+  }
+  check_buffers(c10::ArrayRef(outcomes).slice(
+      stepped.size(), outcomes.size() - stepped.size() - (skip_flag.defined() ? 1 : 0)));
+
+  for (const auto& [tracked, weight] : llvm::zip(tracked_, weights)) {
+    if (!weight.requires_grad) tracked.history.bits |= kNeededNoGradient;
+    if (!is_skipped && !is_repeat && (tracked.is_in(optimizer) || tracked.entry.optimizers.empty()))
+      ++tracked.history.steps;
+  }
+  }
+
+void Watch::begin_update() {
+  monitor_->set_resting(true);
+  // A trap would take the flags for its own operators.
+  has_own_flags_ = monitor_->trap() == Trap::Nothing && FloatFlags::are_kept();
+  if (has_own_flags_) FloatFlags::take();
+}
+
+void Watch::after_step(size_t optimizer, bool is_repeated) {
+  monitor_->set_resting(false);
+  const bool flags_are_clear = has_own_flags_ && !is_repeated && !FloatFlags::take().any();
+  std::vector<at::Tensor> values;
+  std::vector<std::string> names;
+  const std::vector<Weight> weights = trainee_->weights();
+  for (const auto& [tracked, weight] : llvm::zip(tracked_, weights)) {
+    const bool is_cleared =
+        flags_are_clear && weight.value.numel() >= kWorthFlags && FloatFlags::cover(weight.value);
+    if (tracked.is_in(optimizer) && weight.gradient.defined() && !is_cleared) {
+      values.push_back(weight.value);
+      names.push_back(tracked.entry.name);
+    }
+  }
+  monitor_->ledger.expect(
+      values, Fingerprint::No,
+      [watch = weak_from_this(), names = std::move(names),
+       site = Monitor::sites().here().id](const Outcomes& outcomes) {
+        const auto bad = llvm::find_if(outcomes, [](auto& one) { return !one.seen.is_finite(); });
+        if (const auto alive = watch.lock(); alive && bad != outcomes.end()) {
+          alive->report_weight(names[bad - outcomes.begin()], bad->seen,
+                               " after a step with finite gradients", site);
+        }
+      });
+}
+
+void Watch::finish() {
+  const std::vector<Weight> weights = trainee_->weights();
+  std::vector<size_t> frozen;
+  std::vector<at::Tensor> values;
+  for (size_t i = 0; i < tracked_.size(); ++i) {
+    const auto& [entry, history] = tracked_[i];
+    if (history.fingerprint && (entry.is_declared_frozen || (history.bits & kSteppedWhileFrozen) != 0)) {
+      frozen.push_back(i);
+      values.push_back(weights[i].value);
+    }
+  }
+  const Outcomes outcomes = read(values, Fingerprint::Yes);
+  for (const auto& [i, outcome] : llvm::zip(frozen, outcomes))
+    review(tracked_[i], weights[i], outcome);
+}
+
+void Watch::check_output(const std::string& name, const at::Tensor& output, Interval allowed,
+                         const std::string& module_path) {
+  const auto judge = [watch = weak_from_this(), name, allowed, module_path,
+                      site = Monitor::sites().here().id,
+                      clock = monitor_->ledger.clock()](const Outcomes& outcomes) {
+    const Summary& seen = outcomes[0].seen;
+    const double low = seen.minus_inf ? -kInf : seen.finite.low;
+    const double high = seen.plus_inf ? kInf : seen.finite.high;
+    const auto alive = watch.lock();
+    if (!alive || (low >= allowed.low && high <= allowed.high)) return;
+    Finding finding{.rule = rule_named("range/output"),
+                    .verdict = Verdict::Confirmed,
+                    .message = format("{0} reaches {1}, outside its range [{2}, {3}]", name,
+                                      short_number(low < allowed.low ? low : high),
+                                      short_number(allowed.low), short_number(allowed.high)),
+                    .location = Monitor::sites().locate(site)};
+    finding.location.module_path = module_path;
+    alive->trainee_->stop({.finding = std::move(finding), .clock = clock});
+  };
+  monitor_->ledger.expect(output, Fingerprint::No, judge);
+}
+
+void Watch::loss_is_spoiled(const Outcome& loss, SiteId site) {
+  const Origin* root = loss.origin ? &loss.origin->root() : nullptr;
+  // GradScaler will skip the step and lower its scale.
+  if (root != nullptr && root->kind == Kind::Born && root->event.site.caller == Caller::GradScaler)
+    return;
+  report(format("the loss is {0}", spell(loss.seen)), loss.origin, site, "nan/forward", "");
+}
+
+Outcomes Watch::read(c10::ArrayRef<at::Tensor> tensors, Fingerprint fingerprint) {
+  const auto outcomes = std::make_shared<Outcomes>();
+  monitor_->ledger.expect(tensors, fingerprint,
+                          [outcomes](const Outcomes& found) { *outcomes = found; });
+  monitor_->ledger.settle();
+  return std::move(*outcomes);
+}
+
+void Watch::review(Tracked& tracked, const Weight& weight, const Outcome& outcome) {
+  auto& [entry, history] = tracked;
+  // An empty shard, or a tensor subclass that hides its elements, shows nothing.
+  if (history.fingerprint && outcome.seen != Summary{}) {
+    progress_[entry.name] |= history.bits | (outcome.fingerprint != history.fingerprint ? kChanged : 0) |
+                             (entry.optimizers.empty() ? 0 : kInOptimizer) |
+                             (entry.is_declared_frozen ? kDeclaredFrozen : 0) |
+                             (history.steps < patience_ ? kTooSoon : 0);
+  }
+  // A mask may be kept as a parameter that needs no gradient.
+  const bool may_be_infinite = !weight.requires_grad && (!history.fingerprint || history.may_be_infinite);
+  history = {.fingerprint = outcome.fingerprint,
+             .version = version_of(weight.value),
+             .may_be_infinite = may_be_infinite && outcome.seen.has_inf()};
+  if (outcome.seen.nan || (outcome.seen.has_inf() && !may_be_infinite))
+    report_weight(entry.name, outcome.seen, "", Monitor::sites().here().id);
+}
+
+void Watch::check_buffers(c10::ArrayRef<Outcome> outcomes) {
+  const bool is_first = !masks_;
+  if (is_first) masks_.emplace();
+  for (size_t i = 0; i < outcomes.size(); ++i) {
+    const auto& [seen, fingerprint, origin] = outcomes[i];
+    if (seen.is_finite()) continue;
+    const std::string name = trainee_->buffer_name(i);
+    const bool is_born = origin && origin->kind == Kind::Born;
+    if (is_first && !is_born) masks_->insert(name);
+    if (seen.nan || is_born || !(masks_->contains(name) || (origin && origin->kind == Kind::Written))) {
+      return report(format("the buffer `{0}` is {1}", name, spell(seen)), origin,
+                    Monitor::sites().here().id, "nan/state", name);
+    }
+  }
+}
+
+void Watch::report(const std::string& damage, const OriginPtr& origin, SiteId site,
+                   const char* rule, const std::string& tensor) {
+  // What no operator made may be a parameter that was ruined between steps.
+  const auto is_outside = [](const OriginPtr& one) {
+    return one->kind == Kind::Arrived || one->kind == Kind::Uninitialised;
+  };
+  if (!origin || is_outside(origin) || (origin->fed_by && is_outside(origin->fed_by))) {
+    std::vector<at::Tensor> values;
+    for (const Weight& weight : trainee_->weights()) values.push_back(weight.value);
+    const Outcomes outcomes = read(values, Fingerprint::No);
+    for (const auto& [tracked, outcome] : llvm::zip(tracked_, outcomes)) {
+      if (outcome.seen.nan || (outcome.seen.has_inf() && !tracked.history.may_be_infinite))
+        return report_weight(tracked.entry.name, outcome.seen, "", site);
+    }
+  }
+  Incident incident = account_of_damage(damage, origin.get(), site, Monitor::sites());
+  if (incident.op.empty()) incident.finding.rule = rule_named(rule);
+  if (!tensor.empty()) incident.finding.tensors = {tensor};
+  trainee_->stop(std::move(incident));
+}
+
+void Watch::report_weight(const std::string& name, const Summary& seen, const char* when,
+                          SiteId site) {
+  trainee_->stop({.finding = {.rule = rule_named("nan/state"),
+                              .verdict = Verdict::Confirmed,
+                              .message = format("the parameter `{0}` is {1}{2}", name, spell(seen), when),
+                              .location = Monitor::sites().locate(site),
+                              .tensors = {name}},
+                  .clock = UINT64_MAX,
+                  .distance = -1});
+}
+
+}  // namespace torchvet::monitor
