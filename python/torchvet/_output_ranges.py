@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from torchvet import _native
-from torchvet._hook import Hook
+from torchvet._watch_hooks import Hook
 from torchvet._native import InputError
 from torchvet._walk import tensors_in
 

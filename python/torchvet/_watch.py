@@ -17,6 +17,7 @@ from torchvet import _native
 from torchvet._arguments import unwrapped
 from torchvet._batches import Batches
 from torchvet._check import Ends, Finding, FindingsError, ends_of, several
+from torchvet._watch_hooks import uncompiled
 from torchvet._live import Optimizers, optimizers_in, parameters_of
 from torchvet._native import InputError
 from torchvet._output_ranges import OutputRange
@@ -97,8 +98,8 @@ class Watch:
             return
         for index, optimizer in enumerate(self._optimizers):
             before, after = partial(self._before_step, index), partial(self._after_step, index)
-            self._handles.append(optimizer.register_step_pre_hook(torch.compiler.disable(before)))
-            self._handles.append(optimizer.register_step_post_hook(torch.compiler.disable(after)))
+            self._handles.append(optimizer.register_step_pre_hook(uncompiled(before)))
+            self._handles.append(optimizer.register_step_post_hook(uncompiled(after)))
         self._handles += [one.attach() for one in self._ranges]
         self._handles += self._batches.attach() if self._batches else []
         self._native.set_running(True)

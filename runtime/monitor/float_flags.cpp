@@ -1,6 +1,7 @@
 #include "runtime/monitor/float_flags.h"
 
 #include <ATen/Parallel.h>
+#include <ATen/ops/conv2d.h>
 #include <ATen/ops/ones.h>
 
 #include <atomic>
@@ -13,14 +14,20 @@ namespace {
 
 constexpr int kInfinityFlags = FE_OVERFLOW | FE_DIVBYZERO;
 
-bool last_worker_keeps_flags() {
-  const c10::impl::ExcludeDispatchKeyGuard plain(c10::python_ks);
-  const at::Tensor divisor =
-      at::ones(4 * kWorthFlags, at::TensorOptions(at::kFloat).device(at::kCPU));
-  divisor.data_ptr<float>()[divisor.numel() - 1] = 0;
+/// Whether it shows that `compute` overflows in the last element, which a worker takes.
+template <typename Compute>
+bool shows_overflow(Compute compute) {
+  const c10::impl::ExcludeDispatchKeyGuard plain(c10::python_ks | c10::autocast_dispatch_keyset);
+  const at::Tensor x = at::ones({8, 16, 32, 32}, at::TensorOptions(at::kFloat).device(at::kCPU));
+  x.data_ptr<float>()[x.numel() - 1] = 1e30;
   FloatFlags::take();
-  divisor.div_(divisor);
-  return FloatFlags::take().made_nan;
+  compute(x);
+  return FloatFlags::take().made_inf;
+}
+
+bool matrix_libraries_show_overflow() {
+  return shows_overflow([](const at::Tensor& x) { x.view({256, -1}).mm(x.view({-1, 256})); }) &&
+         shows_overflow([](const at::Tensor& x) { at::conv2d(x, x.new_full({16, 16, 3, 3}, 1e30)); });
 }
 
 }  // namespace
@@ -41,10 +48,15 @@ bool FloatFlags::cover(const at::Tensor& tensor) {
          tensor.layout() == at::kStrided && !is_deferred(tensor);
 }
 
-bool FloatFlags::are_kept() {
-  if (at::get_num_threads() == 1) return true;
-  static const bool kKept = last_worker_keeps_flags();
-  return kKept;
+bool FloatFlags::are_kept(Arithmetic arithmetic) {
+  if (arithmetic == Arithmetic::Unknown) return false;
+  if (at::get_num_threads() > 1) {
+    static const bool kByWorkers = shows_overflow([](const at::Tensor& x) { x.mul_(x); });
+    if (!kByWorkers) return false;
+  }
+  if (arithmetic == Arithmetic::LibTorch) return true;
+  static const bool kByLibraries = matrix_libraries_show_overflow();
+  return kByLibraries;
 }
 
 }  // namespace torchvet::monitor

@@ -2,6 +2,8 @@
 
 #include <ATen/core/Tensor.h>
 
+#include "runtime/monitor/operator_traits.h"
+
 namespace torchvet::monitor {
 
 /// The processor notes each NaN and infinity that its arithmetic makes. Where those flags can be
@@ -16,8 +18,8 @@ struct FloatFlags {
   static FloatFlags take();
   /// Whether the tensor's arithmetic is the processor's own. Halves are rounded in software.
   static bool cover(const at::Tensor& tensor);
-  /// Whether the workers keep their flags until they are asked, which is up to the thread pool.
-  static bool are_kept();
+  /// Whether a fault on a worker shows in the flags, which is up to the build. It is tried once.
+  static bool are_kept(Arithmetic arithmetic = Arithmetic::LibTorch);
 };
 
 /// Below this many elements, scanning is cheaper than waking the workers twice.

@@ -15,8 +15,9 @@ Bad worst_in(const Summary& summary) { return summary.nan ? Bad::NaN : Bad::Inf;
 }  // namespace
 
 bool Ledger::suspects(c10::ArrayRef<at::Tensor> tensors) {
+  if (origins_.empty()) return false;
   const std::scoped_lock lock(mutex_);
-  return !origins_.empty() && llvm::any_of(tensors, [&](const at::Tensor& tensor) {
+  return llvm::any_of(tensors, [&](const at::Tensor& tensor) {
     return origins_.knows(storage_of(tensor));
   });
 }

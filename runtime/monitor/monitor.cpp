@@ -29,7 +29,7 @@ void Monitor::install(Sites& sites, OnTrapped on_trapped) {
 
 Sites& Monitor::sites() { return *process().sites; }
 
-std::shared_ptr<Monitor> Monitor::of_this_thread() {
+const std::shared_ptr<Monitor>& Monitor::of_this_thread() {
   thread_local const std::shared_ptr<Monitor> own = [] {
     register_observer();
     auto monitor = std::make_shared<Monitor>(process().on_trapped);

@@ -27,7 +27,7 @@ class Monitor {
   /// Comes before any other call, once.
   static void install(Sites& sites, OnTrapped on_trapped);
   static Sites& sites();
-  static std::shared_ptr<Monitor> of_this_thread();
+  static const std::shared_ptr<Monitor>& of_this_thread();
   /// By autograd's number for a thread. Null if that has none.
   static std::shared_ptr<Monitor> of_thread(uint64_t thread);
 

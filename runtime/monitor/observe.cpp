@@ -19,6 +19,10 @@ namespace {
 using Kind = Traits::Kind;
 using Node = torch::autograd::Node;
 
+/// These compute nothing, and are half of a small model's calls.
+constexpr std::array kUnobserved{"alias", "detach", "item", "_local_scalar_dense", "permute", "t",
+    "transpose.int", "unsqueeze", "view", "_unsafe_view"};
+
 /// What this thread last saw of autograd.
 struct Progress {
   uint64_t next_node = 0;
@@ -106,11 +110,14 @@ class Call {
   }
 
   void after(c10::ArrayRef<c10::IValue> returned) {
-    const FloatFlags flags = uses_flags_ ? FloatFlags::take() : FloatFlags{};
+    
     const size_t written = results_.all.size();
     take_results(returned);
     if (results_.all.empty()) return;
     if (op_.kind == Kind::Allocates) return ledger_.mark_uninitialised(results_.all[0]);
+    // Autocast may have given the result another dtype.
+    const bool has_flags = uses_flags_ && llvm::all_of(results_.all, FloatFlags::cover);
+    const FloatFlags flags = has_flags ? FloatFlags::take() : FloatFlags{};
     const bool computes = op_.kind == Kind::Computes || narrows();
     const bool deferred = llvm::any_of(results_.all, is_deferred);
     if (!deferred && !is_suspect_) {
@@ -175,14 +182,14 @@ class Call {
 
   bool can_use_flags() {
     const auto is_large = [](const at::Tensor& one) { return one.numel() >= kWorthFlags; };
-    if (!op_.raises_flags || is_suspect_ || llvm::none_of(operands_.all, is_large) ||
-        !llvm::all_of(operands_.all, FloatFlags::cover) ||
-        !llvm::all_of(results_.all, FloatFlags::cover) || !FloatFlags::are_kept())
+    if (op_.arithmetic == Arithmetic::Unknown || is_suspect_ ||
+        llvm::none_of(operands_.all, is_large) || !llvm::all_of(operands_.all, FloatFlags::cover) ||
+        !llvm::all_of(results_.all, FloatFlags::cover) || !FloatFlags::are_kept(op_.arithmetic))
       return false;
     // A NaN raises no flag in passing, so a watch has to meet bad data where it comes in.
     const bool may_bring_data = monitor_->is_watched() && node_ == nullptr;
-    return !may_bring_data || llvm::all_of(operands_.all, [](const at::Tensor& operand) {
-      return operand.requires_grad() || probe(operand).is_finite();
+    return !may_bring_data || llvm::all_of(operands_.all, [&](const at::Tensor& operand) {
+      return operand.requires_grad() || (!is_large(operand) && probe(operand).is_finite());
     });
   }
 
@@ -256,13 +263,13 @@ class Call {
 };
 
 /// A thread of autograd's serves the thread that made the node, or that it served last.
-std::shared_ptr<Monitor> monitor_for(const Node* node) {
-  std::shared_ptr<Monitor> own = Monitor::of_this_thread();
+const std::shared_ptr<Monitor>& monitor_for(const Node* node) {
+  const std::shared_ptr<Monitor>& own = Monitor::of_this_thread();
   if (own->is_active() || node == nullptr) return own;
-  thread_local std::weak_ptr<Monitor> served;
+  thread_local std::shared_ptr<Monitor> served = own;
   std::shared_ptr<Monitor> maker = Monitor::of_thread(node->thread_id());
-  if (maker && maker->is_active()) served = maker;
-  return served.expired() ? own : served.lock();
+  if (maker && maker->is_active()) served = std::move(maker);
+  return served;
 }
 
 void observe(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack* stack) {
@@ -271,7 +278,7 @@ void observe(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack* sta
                        stack);
   };
   const auto node = torch::autograd::get_current_node();
-  const std::shared_ptr<Monitor> monitor = monitor_for(node.get());
+  const std::shared_ptr<Monitor>& monitor = monitor_for(node.get());
   // Under torch.func, the call comes again with its tensors unwrapped.
   if (!monitor->is_active() || keys.has(c10::DispatchKey::FuncTorchDynamicLayerFrontMode))
     return run();
@@ -301,12 +308,13 @@ void observe(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack* sta
 }  // namespace
 
 void register_observer() {
-  static const torch::Library* const kRegistration = [] {
-    auto* library = new torch::Library(torch::Library::IMPL, "_", kMonitorKey, __FILE__, __LINE__);
-    library->fallback(torch::CppFunction::makeFromBoxedFunction<&observe>());
-    return library;
+  static const auto kRegistrations = [] {
+    std::pair libraries(torch::Library(torch::Library::IMPL, "_", kMonitorKey, __FILE__, __LINE__),
+                        torch::Library(torch::Library::IMPL, "aten", kMonitorKey, __FILE__, __LINE__));
+    libraries.first.fallback(torch::CppFunction::makeFromBoxedFunction<&observe>());
+    for (const char* name : kUnobserved) libraries.second.impl(name, torch::CppFunction::makeFallthrough());
+    return libraries;
   }();
-  static_cast<void>(kRegistration);
 }
 
 }  // namespace torchvet::monitor

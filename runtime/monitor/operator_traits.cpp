@@ -34,9 +34,11 @@ constexpr std::string_view kCopying =
 /// Their in-place forms do not read what they overwrite.
 constexpr std::string_view kOverwriting =
     "bernoulli cauchy copy exponential fill geometric log_normal normal random uniform zero";
-constexpr std::string_view kPlainArithmetic =
-    "add addcdiv addcmul div lerp mul reciprocal rsub sub true_divide _fused_adam _fused_adamw "
-    "_fused_sgd _fused_adagrad";
+constexpr std::string_view kOwnArithmetic =
+    "add addcdiv addcmul batch_norm div lerp mul native_batch_norm_backward reciprocal rsub sub "
+    "true_divide _fused_adam _fused_adamw _fused_sgd _fused_adagrad";
+constexpr std::string_view kMatrixArithmetic =
+    "addmm bmm conv1d conv2d conv3d convolution convolution_backward linear matmul mm";
 
 Kind kind_of(const c10::OperatorHandle& op, llvm::StringRef library, llvm::StringRef base,
              bool writes) {
@@ -67,7 +69,8 @@ Traits describe(const c10::OperatorHandle& op) {
   }
   const bool writes = llvm::any_of(traits.arguments, [](auto use) { return use.is_written; });
   traits.kind = kind_of(op, library, base, writes);
-  traits.raises_flags = library == "aten" && has_word(kPlainArithmetic, base);
+  if (library == "aten" && has_word(kOwnArithmetic, base)) traits.arithmetic = Arithmetic::LibTorch;
+  if (library == "aten" && has_word(kMatrixArithmetic, base)) traits.arithmetic = Arithmetic::MatrixLibrary;
   traits.seeds_backward = schema.name() == "aten::ones_like";
   return traits;
 }

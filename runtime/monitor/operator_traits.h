@@ -11,6 +11,10 @@ class OperatorHandle;
 
 namespace torchvet::monitor {
 
+/// Whose code does an operator's work, if that is plain IEEE arithmetic, which `FloatFlags` sees.
+/// Functions such as `log` and `sqrt` return NaN without raising a flag.
+enum class Arithmetic : uint8_t { Unknown, LibTorch, MatrixLibrary };
+
 /// What the monitor has to know of an operator. Most of it follows from the schema, so operators
 /// that the table does not have are watched too.
 struct Traits {
@@ -28,8 +32,7 @@ struct Traits {
   std::string name;  ///< As users write it: "log", "my_library::kernel".
   Kind kind = Kind::Computes;
   llvm::SmallVector<Use, 8> arguments;
-  /// It is plain IEEE arithmetic on LibTorch's own threads, so `FloatFlags` sees its faults.
-  bool raises_flags = false;
+  Arithmetic arithmetic = Arithmetic::Unknown;
   /// Its lists run side by side, and their elements have nothing to do with each other.
   bool is_per_index = false;
   /// `backward()` calls it on the loss.

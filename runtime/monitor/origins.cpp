@@ -38,6 +38,7 @@ void Origins::set(const Sighting& tensor, Bad bad, OriginPtr origin) {
   auto& by_kind = taints_.try_emplace(tensor.key(), Taint{tensor.storage}).first->second.by_kind;
   by_kind[static_cast<size_t>(bad)] = std::move(origin);
   if (!by_kind[0] && !by_kind[1]) taints_.erase(tensor.key());
+  is_empty_ = taints_.empty();
 }
 
 void Origins::mark_uninitialised(const Sighting& tensor) {
@@ -94,6 +95,7 @@ void Origins::sweep() {
   for (auto entry = taints_.begin(); entry != taints_.end(); ++entry) {
     if (entry->second.storage.expired()) taints_.erase(entry);
   }
+  is_empty_ = taints_.empty();
   next_sweep_ = 2 * taints_.size() + kSweepEvery;
 }
 

@@ -3,6 +3,7 @@
 #include <llvm/ADT/DenseMap.h>
 
 #include <array>
+#include <atomic>
 #include <memory>
 
 #include "runtime/monitor/event.h"
@@ -44,7 +45,8 @@ class Origins {
 
   void mark_uninitialised(const Sighting& tensor);
 
-  bool empty() const { return taints_.empty(); }
+  /// Needs no lock.
+  bool empty() const { return is_empty_.load(std::memory_order_relaxed); }
   bool knows(const c10::StorageImpl* storage) const { return taints_.count(storage) != 0; }
   OriginPtr of(const Sighting& tensor, Bad bad) const;
 
@@ -63,6 +65,7 @@ class Origins {
 
   llvm::DenseMap<const c10::StorageImpl*, Taint> taints_;
   size_t next_sweep_ = 0;
+  std::atomic<bool> is_empty_ = true;
 };
 
 }  // namespace torchvet::monitor

@@ -74,7 +74,7 @@ void Watch::before_step(size_t optimizer, const at::Tensor& skip_flag, bool is_r
   if (skip_flag.defined()) others.push_back(skip_flag);
 
   const auto fingerprints = std::make_shared<Outcomes>();
-  monitor_->ledger.expect(values, Fingerprint::Yes,
+  if (!values.empty()) monitor_->ledger.expect(values, Fingerprint::Yes,
                           [fingerprints](const Outcomes& found) { *fingerprints = found; });
   const Outcomes outcomes = read(others, Fingerprint::No);
   const OriginPtr last_in_backward = monitor_->ledger.take_last_in_backward();
@@ -118,8 +118,9 @@ void Watch::after_step(size_t optimizer, bool is_repeated) {
   std::vector<std::string> names;
   const std::vector<Weight> weights = trainee_->weights();
   for (const auto& [tracked, weight] : llvm::zip(tracked_, weights)) {
-    const bool is_cleared =
-        flags_are_clear && weight.value.numel() >= kWorthFlags && FloatFlags::cover(weight.value);
+    // A learning rate of NaN raises no flag, but shows in any one parameter.
+    const bool is_cleared = flags_are_clear && FloatFlags::cover(weight.value) &&
+                            (!values.empty() || weight.value.numel() >= kWorthFlags);
     if (tracked.is_in(optimizer) && weight.gradient.defined() && !is_cleared) {
       values.push_back(weight.value);
       names.push_back(tracked.entry.name);

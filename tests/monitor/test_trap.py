@@ -153,6 +153,8 @@ ARITHMETIC = {
     "_foreach_div_": (lambda a, b: torch._foreach_div_([a], [b]), 0, 0),
     "sqrt": (lambda a, b: a.sqrt(), -1, 0),
     "matmul": (lambda a, b: a.view(512, -1) @ b.view(-1, 512), INF, 0),
+    "linear": (lambda a, b: F.linear(a.view(512, -1), b.view(-1, 512)), INF, 0),
+    "conv2d": (lambda a, b: F.conv2d(a.view(4, 64, 32, 32), b.view(4096, 64, 1, 1)[::63]), INF, 0),
 }
 
 

@@ -1,4 +1,4 @@
-"""A module hook that leaves no trace in copies and saved models."""
+"""Hooks that leave no trace in compiled graphs, copies and saved models."""
 
 import contextlib
 import weakref
@@ -21,3 +21,9 @@ class Hook:
     def __reduce__(self) -> tuple[Any, ...]:
         # A copy gets a function that takes anything and does nothing, and needs no torchvet.
         return getattr, (contextlib.nullcontext, "__exit__")
+
+
+def uncompiled(hook: Callable[..., Any]) -> Callable[..., Any]:
+    """For a step that may be compiled. `torch.compiler.disable` is slow, so only then is it used."""
+    disabled = torch.compiler.disable(hook)
+    return lambda *arguments: (disabled if torch.compiler.is_compiling() else hook)(*arguments)
