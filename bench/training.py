@@ -16,11 +16,10 @@ from types import ModuleType
 from typing import Any
 
 import torch
+import torchvet
 import torchvision  # type: ignore[import-untyped]
 import transformers
 from torch import nn
-
-import torchvet
 
 Built = tuple[nn.Module, torch.Tensor, torch.Tensor]
 PATIENCE = 20
@@ -55,7 +54,12 @@ def language(kind: Any, batch: int, length: int, **config: Any) -> Built:
 def models(on_gpu: bool) -> dict[str, Callable[[], Built]]:
     """On two cores the language models are narrower and shallower than the published ones."""
     batch, length = (8, 1024) if on_gpu else (4, 64)
-    small = {"vocab_size": 8000, "hidden_size": 384, "num_hidden_layers": 4, "num_attention_heads": 6}
+    small = {
+        "vocab_size": 8000,
+        "hidden_size": 384,
+        "num_hidden_layers": 4,
+        "num_attention_heads": 6,
+    }
     gpt2 = {} if on_gpu else small
     return {
         "mlp": lambda: mlp(batch),

@@ -7,7 +7,7 @@
 #include <filesystem>
 
 #include "driver/files.h"
-#include "driver/spelling.h"
+#include "driver/frozen.h"
 #include "frontend/live/record.h"
 #include "frontend/load.h"
 #include "frontend/writing/rewrite.h"
@@ -47,23 +47,6 @@ Model prepare(const Target& target, const CheckOptions& options, Recording& reco
   make_writes_explicit(model.graph);
   verify(model.graph);
   return model;
-}
-
-void require_frozen_tensors(const Graph& graph, const Settings& settings) {
-  std::vector<std::string> names;
-  for (const ModuleTensor& tensor : graph.tensors) {
-    for (llvm::StringRef name : tensor.names) {
-      for (; !name.empty(); name = name.take_front(name.contains('.') ? name.rfind('.') : 0))
-        names.push_back(name.str());
-    }
-  }
-  for (const std::string& glob : settings.frozen) {
-    const Settings alone{.frozen = {glob}};
-    if (llvm::any_of(graph.tensors, std::bind_front(&Settings::declares_frozen, &alone))) continue;
-    throw InputError(format(
-        "frozen `{0}` matches no parameter; {1}", glob,
-        names.empty() ? "the model has none" : "did you mean `" + nearest(glob, names) + "`?"));
-  }
 }
 
 void collect(std::deque<Suspicion> suspicions, const Graph& graph, const Facts* facts,
@@ -130,7 +113,7 @@ Report analyse_and_run(const Target& target, const CheckOptions& options,
                        const std::string& batch) {
   Recording recording;
   const Model model = prepare(target, options, recording);
-  require_frozen_tensors(model.graph, options.settings);
+  require_frozen_tensors(model.graph.tensors, options.settings);
   ModelOracle oracle(model);
   PassManager passes(model.graph, options.settings, &oracle);
   std::deque<Suspicion> suspicions = run_rules(passes, rules_about(Subject::Values, options));

@@ -21,12 +21,27 @@ Suspicion& Findings::possible(const Node* at, std::string message) {
 
 const std::vector<const Rule*>& all_rules() {
   using namespace rules;
-  static const std::vector<const Rule*> kAll{
-      &kFrozenParameter,     &kUnusedParameter,  &kBlockedGradient, &kAlwaysZeroGradient,
-      &kUnregisteredWeights, &kNotOptimized,     &kShouldBeFrozen,  &kRedundantBias, &kLostUpdate,
-      &kUnregisteredTensor,  &kPinnedDevice,     &kMixedDevices,    &kLayout,
-      &kMissingClamp,        &kIneffectiveGuard, &kInputRange,      &kOutputRange,
-      &kDoubleSoftmax,       &kNanForward,       &kNanGradient,     &kNanState};
+  static const std::vector<const Rule*> kAll{&kFrozenParameter,
+                                             &kUnusedParameter,
+                                             &kBlockedGradient,
+                                             &kAlwaysZeroGradient,
+                                             &kUnregisteredWeights,
+                                             &kNotOptimized,
+                                             &kShouldBeFrozen,
+                                             &kRedundantBias,
+                                             &kLostUpdate,
+                                             &kUnregisteredTensor,
+                                             &kPinnedDevice,
+                                             &kMixedDevices,
+                                             &kLayout,
+                                             &kMissingClamp,
+                                             &kIneffectiveGuard,
+                                             &kInputRange,
+                                             &kOutputRange,
+                                             &kDoubleSoftmax,
+                                             &kNanForward,
+                                             &kNanGradient,
+                                             &kNanState};
   return kAll;
 }
 

@@ -33,12 +33,15 @@ py::object helpers() { return py::module_::import("torchvet._sites"); }
 }  // namespace
 
 const CallSites::Role& CallSites::role_of(PyFrameObject* frame) {
-  auto code = py::reinterpret_steal<py::object>(reinterpret_cast<PyObject*>(PyFrame_GetCode(frame)));
+  auto code =
+      py::reinterpret_steal<py::object>(reinterpret_cast<PyObject*>(PyFrame_GetCode(frame)));
   if (const auto known = roles_.find(code.ptr()); known != roles_.end()) return known->second;
   const auto [is_library, calls_module, caller] =
-      helpers().attr("role_of")(py::handle(reinterpret_cast<PyObject*>(frame)))
+      helpers()
+          .attr("role_of")(py::handle(reinterpret_cast<PyObject*>(frame)))
           .cast<std::tuple<bool, bool, Caller>>();
-  const Frame place{code.attr("co_filename").attr("encode")("utf-8", "replace").cast<std::string>()};
+  const Frame place{
+      code.attr("co_filename").attr("encode")("utf-8", "replace").cast<std::string>()};
   return roles_[code.ptr()] = {code, !is_library && !place.is_inside_torch(), calls_module, caller};
 }
 

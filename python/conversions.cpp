@@ -54,20 +54,25 @@ py::dict fields_of(const Finding& finding) {
     return text.empty() ? py::none() : py::cast(as_utf8(text));
   };
   return py::dict("rule"_a = finding.rule->name, "level"_a = name_of(finding.level),
-        "verdict"_a = name_of(finding.verdict), "message"_a = as_utf8(finding.message),
-        "file"_a = or_none(frame == nullptr ? "" : frame->file),
-        "line"_a = frame == nullptr ? py::none() : py::cast(frame->line),
-        "module"_a = as_utf8(finding.location.module_path),
-        "tensors"_a = py::tuple(py::cast(all_as_utf8(finding.tensors))), "fix"_a = as_utf8(finding.fix),
-        "fix_is_proved"_a = finding.fix_is_proved, "witness"_a = or_none(finding.witness));
+                  "verdict"_a = name_of(finding.verdict), "message"_a = as_utf8(finding.message),
+                  "file"_a = or_none(frame == nullptr ? "" : frame->file),
+                  "line"_a = frame == nullptr ? py::none() : py::cast(frame->line),
+                  "module"_a = as_utf8(finding.location.module_path),
+                  "tensors"_a = py::tuple(py::cast(all_as_utf8(finding.tensors))),
+                  "fix"_a = as_utf8(finding.fix), "fix_is_proved"_a = finding.fix_is_proved,
+                  "witness"_a = or_none(finding.witness));
 }
 
 Frame frame_of(py::handle frame) {
   const auto text = [&](const char* field) {
     return frame.attr(field).attr("encode")("utf-8", "replace").cast<std::string>();
   };
-  return {text("file"), frame.attr("line").cast<unsigned>(), text("function"),
-          frame.attr("column").cast<unsigned>(), frame.attr("end_column").cast<unsigned>(), text("text")};
+  return {text("file"),
+          frame.attr("line").cast<unsigned>(),
+          text("function"),
+          frame.attr("column").cast<unsigned>(),
+          frame.attr("end_column").cast<unsigned>(),
+          text("text")};
 }
 
 std::vector<HeldTensor> held_tensors_of(py::handle records) {

@@ -2,7 +2,7 @@
 
 #include <pybind11/stl.h>
 
-#include "passes/settings.h"
+#include "driver/frozen.h"
 #include "python/call_sites.h"
 #include "reports/text.h"
 #include "runtime/monitor/watch.h"
@@ -40,16 +40,17 @@ class PythonTrainee final : public Trainee {
 
   std::vector<at::Tensor> buffers() override {
     std::vector<at::Tensor> found;
-    for_each_buffer([&](py::handle, py::handle, const at::Tensor& buffer) { found.push_back(buffer); });
+    for_each_buffer(
+        [&](py::handle, py::handle, const at::Tensor& buffer) { found.push_back(buffer); });
     return found;
   }
 
-  std::string buffer_name(size_t index) override {
-    std::string name;
+  std::vector<std::string> buffer_names() override {
+    std::vector<std::string> names;
     for_each_buffer([&](py::handle prefix, py::handle key, const at::Tensor&) {
-      if (index-- == 0) name = prefix.cast<std::string>() + key.cast<std::string>();
+      names.push_back(prefix.cast<std::string>() + key.cast<std::string>());
     });
-    return name;
+    return names;
   }
 
   void stop(Incident incident) override {
@@ -77,7 +78,7 @@ class PythonTrainee final : public Trainee {
   py::function stop_;
 };
 
-using Roster = std::vector<std::tuple<std::string, py::object, std::vector<size_t>>>;
+using Roster = std::vector<std::tuple<std::vector<std::string>, py::object, std::vector<size_t>>>;
 
 void set_roster(Watch& watch, const Roster& roster, const py::list& registries,
                 const std::vector<std::string>& frozen) {
@@ -86,10 +87,13 @@ void set_roster(Watch& watch, const Roster& roster, const py::list& registries,
   trainee.registries = registries;
   const Settings settings{.frozen = frozen};
   std::vector<WeightEntry> entries;
-  for (const auto& [name, parameter, optimizers] : roster) {
+  std::vector<ModuleTensor> tensors;
+  for (const auto& [names, parameter, optimizers] : roster) {
     trainee.parameters.append(parameter);
-    entries.push_back({name, optimizers, settings.declares_frozen({.names = {name}})});
+    tensors.push_back({.names = names});
+    entries.push_back({names.at(0), optimizers, settings.declares_frozen(tensors.back())});
   }
+  if (!watch.has_entries()) require_frozen_tensors(tensors, settings);
   watch.set_entries(std::move(entries));
 }
 
@@ -113,12 +117,10 @@ void bind_incident(py::module_& module) {
       .def_readonly("operator", &Incident::op)
       .def_readonly("clock", &Incident::clock)
       .def_readonly("distance", &Incident::distance)
-      .def("add_note", [](Incident& incident, std::string note) {
-        incident.finding.notes.push_back(std::move(note));
-      })
-      .def("set_witness", [](Incident& incident, std::string path) {
-        incident.finding.witness = std::move(path);
-      })
+      .def("add_note", [](Incident& incident,
+                          std::string note) { incident.finding.notes.push_back(std::move(note)); })
+      .def("set_witness",
+           [](Incident& incident, std::string path) { incident.finding.witness = std::move(path); })
       .def("fields", [](const Incident& incident) { return fields_of(incident.finding); })
       .def("render", [](const Incident& incident) {
         Sources sources({std::filesystem::current_path()});
@@ -139,6 +141,7 @@ void bind_watch(py::module_& module) {
              const Released::type released;
              watch.before_step(optimizer, flag, is_repeat);
            })
+      .def("note_masks", &Watch::note_masks, Released())
       .def("begin_update", &Watch::begin_update, Released())
       .def("after_step", &Watch::after_step, Released())
       .def("finish", &Watch::finish, Released())
@@ -152,8 +155,8 @@ void bind_watch(py::module_& module) {
              watch.check_output(name, tensor, {low, high}, module_path);
            })
       .def_property_readonly("clock", [](Watch& watch) { return watch.monitor().ledger.clock(); })
-      .def_property_readonly("met_compiled_code",
-                             [](Watch& watch) { return watch.monitor().met_compiled_code.load(); });
+      .def_property_readonly("compiled_calls",
+                             [](Watch& watch) { return watch.monitor().compiled_calls.load(); });
 }
 
 }  // namespace

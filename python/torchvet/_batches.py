@@ -13,9 +13,9 @@ from torch.utils._pytree import tree_map
 
 from torchvet import _native
 from torchvet._arguments import plain, unwrapped
-from torchvet._watch_hooks import Hook
 from torchvet._replay import WITNESS_VERSION
 from torchvet._walk import tensors_in
+from torchvet._watch_hooks import Hook
 
 _MOST_PER_STEP = 256
 

@@ -37,11 +37,11 @@ class Incident:
 
 class Watch:
     clock: int
-    met_compiled_code: bool
+    compiled_calls: int
     def __init__(self, stop: Callable[[Incident], None], patience: int, /) -> None: ...
     def set_roster(
         self,
-        parameters: list[tuple[str, torch.Tensor, list[int]]],
+        parameters: list[tuple[list[str], torch.Tensor, list[int]]],
         buffers: list[tuple[str, dict[str, torch.Tensor | None]]],
         frozen: list[str],
         /,
@@ -50,6 +50,7 @@ class Watch:
     def before_step(
         self, optimizer: int, skip_flag: torch.Tensor | None, is_repeat: bool, /
     ) -> None: ...
+    def note_masks(self) -> None: ...
     def begin_update(self) -> None: ...
     def after_step(self, optimizer: int, is_repeated: bool, /) -> None: ...
     def finish(self) -> None: ...

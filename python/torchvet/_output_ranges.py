@@ -6,9 +6,9 @@ import torch
 from torch import nn
 
 from torchvet import _native
-from torchvet._watch_hooks import Hook
 from torchvet._native import InputError
 from torchvet._walk import tensors_in
+from torchvet._watch_hooks import Hook
 
 
 class OutputRange:

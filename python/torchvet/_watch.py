@@ -16,14 +16,14 @@ from torch.optim import Optimizer
 from torchvet import _native
 from torchvet._arguments import unwrapped
 from torchvet._batches import Batches
-from torchvet._check import Ends, Finding, FindingsError, ends_of, several
-from torchvet._watch_hooks import uncompiled
+from torchvet._check import Ends, Finding, FindingsError, output_ends_of, several
 from torchvet._live import Optimizers, optimizers_in, parameters_of
 from torchvet._native import InputError
 from torchvet._output_ranges import OutputRange
 from torchvet._ranks import Ranks, is_distributed
 from torchvet._sites import watched_models
 from torchvet._trap import NumericError, error_for
+from torchvet._watch_hooks import uncompiled
 
 _COMPILED = (
     "torchvet.watch does not look inside compiled code. It still checks the loss, the gradients, "
@@ -71,6 +71,8 @@ class Watch:
         self._patience, self._strict = patience, strict
         self._native = _native.Watch(partial(_stop, weakref.ref(self)), patience)
         self._list_tensors()
+        self._native.note_masks()
+        self._compiled_calls = self._native.compiled_calls
         modules = dict(self._model.named_modules(remove_duplicate=False)) | {"": model}
         self._ranges = [OutputRange(modules, *one, self._native) for one in output_ranges.items()]
         self._batches = None if witness_dir is None else Batches(model, witness_dir, self._native)
@@ -136,13 +138,13 @@ class Watch:
 
     def _list_tensors(self) -> None:
         """Parameters can be added and replaced during a run, so this is done again and again."""
-        known: dict[int, tuple[str, torch.Tensor, list[int]]] = {
-            id(parameter): (name, parameter, []) for name, parameter in self._model.named_parameters()
-        }
+        known: dict[int, tuple[list[str], torch.Tensor, list[int]]] = {}
+        for name, tied in self._model.named_parameters(remove_duplicate=False):
+            known.setdefault(id(tied), ([], tied, []))[0].append(name)
         for index, optimizer in enumerate(self._optimizers):
             for place, parameter in enumerate(parameters_of(optimizer)):
                 name = f"parameter {place} of optimizer {index}"
-                known.setdefault(id(parameter), (name, parameter, []))[2].append(index)
+                known.setdefault(id(parameter), ([name], parameter, []))[2].append(index)
         self._members = [list(map(id, parameters_of(one))) for one in self._optimizers]
         registries = [
             (f"{path}." if path else "", module._buffers)
@@ -175,12 +177,14 @@ class Watch:
         is_due = self.steps % self._patience == 0
         if is_due or list(map(id, parameters_of(optimizer))) != self._members[index]:
             self._list_tensors()
-        self._native.before_step(index, getattr(optimizer, "found_inf", None), self._evaluations > 0)
+        self._native.before_step(
+            index, getattr(optimizer, "found_inf", None), self._evaluations > 0
+        )
         self._evaluations += 1
         news = self._take_news()
         if everyones := self._ranks.exchange(news) if self._ranks else news and [news]:
             self._act_on(everyones)
-        if self._native.met_compiled_code:
+        if self._native.compiled_calls != self._compiled_calls:
             self._notice_compiled()
         self._native.begin_update()
 
@@ -240,7 +244,7 @@ class Watch:
             if self._strict:
                 raise FindingsError(report)
             if not self._ranks or not self._ranks.are_together or dist.get_rank() == 0:
-                warnings.warn_explicit(report, TrainingWarning, finding.file or "", finding.line or 0)
+                _warn(report, TrainingWarning)
 
     def _raise(self, error: NumericError) -> None:
         __tracebackhide__ = True
@@ -251,11 +255,18 @@ class Watch:
     def _notice_compiled(self) -> None:
         if _COMPILED not in self.notices:
             self.notices.append(_COMPILED)
-            warnings.warn(_COMPILED, stacklevel=4)
+            _warn(_COMPILED, UserWarning)
+
+
+def _warn(text: str, kind: type[Warning]) -> None:
+    """The text names its own line, and the caller is some hook of PyTorch's."""
+    warnings.warn_explicit(text, kind, "torchvet.watch", 0)
 
 
 def _is_compiled(module: nn.Module) -> bool:
-    return "_orig_mod" in module._modules or getattr(module, "_compiled_call_impl", None) is not None
+    return (
+        "_orig_mod" in module._modules or getattr(module, "_compiled_call_impl", None) is not None
+    )
 
 
 def watch(
@@ -279,8 +290,6 @@ def watch(
         raise InputError(f"a {type(model).__name__} cannot be watched; give an nn.Module")
     if not isinstance(patience, int) or patience < 1:
         raise InputError(f"patience={patience!r} is no number of steps; give 1 or more")
-    if output_range is not None and not isinstance(output_range, Mapping):
-        output_range = {"": output_range}
-    ranges = ends_of(output_range or {})
+    ranges = output_ends_of(output_range)
     optimizers = optimizers_in(optimizer)
     return Watch(model, optimizers, several(frozen), ranges, patience, strict, witness_dir, group)

@@ -48,22 +48,25 @@ std::string describe_operand(const Sighting& operand) {
 
 void add_operands(const Origin& origin, Finding& finding) {
   std::vector<std::string> operands;
-  for (const Sighting& operand : llvm::ArrayRef<Sighting>(origin.event.operands).take_front(kMostOperands))
+  for (const Sighting& operand :
+       llvm::ArrayRef<Sighting>(origin.event.operands).take_front(kMostOperands))
     operands.push_back(describe_operand(operand));
   if (operands.empty()) return;
-  finding.notes.push_back(format(origin.event.derivative.empty() ? "`{0}` got {1}" : "its `{0}` got {1}",
-                                 origin.event.op->name, llvm::join(operands, " and ")));
+  finding.notes.push_back(
+      format(origin.event.derivative.empty() ? "`{0}` got {1}" : "its `{0}` got {1}",
+             origin.event.op->name, llvm::join(operands, " and ")));
 }
 
 Incident blame(const Origin& origin, Sites& sites) {
   const Event& event = origin.event;
   const bool is_backward = !event.derivative.empty();
-  Incident incident{.finding = {.rule = rule_named(event.is_in_backward ? "nan/gradient" : "nan/forward"),
-                                .verdict = Verdict::Confirmed,
-                                .message = deed_of(origin),
-                                .location = place_of(event, sites)},
-                    .op = is_backward ? event.derivative : event.op->name,
-                    .clock = event.clock};
+  Incident incident{
+      .finding = {.rule = rule_named(event.is_in_backward ? "nan/gradient" : "nan/forward"),
+                  .verdict = Verdict::Confirmed,
+                  .message = deed_of(origin),
+                  .location = place_of(event, sites)},
+      .op = is_backward ? event.derivative : event.op->name,
+      .clock = event.clock};
   incident.distance = origin.is_made_here() ? static_cast<int>(event.is_in_backward) : 2;
   if (is_backward && event.site.id != kNoSite && event.site.caller != Caller::Engine)
     incident.finding.labels.push_back({sites.locate(event.site.id), "computed here in backward"});
@@ -84,7 +87,8 @@ const char* spell(const Summary& summary) { return summary.nan ? "NaN" : "infini
 Incident account_of_birth(const Origin& birth, Sites& sites) {
   Incident incident = blame(birth, sites);
   if (birth.fed_by) add_label(*birth.fed_by, "before that, {0}", incident.finding, sites);
-  if (birth.fed_by && birth.fed_by->kind == Kind::Born) add_operands(*birth.fed_by, incident.finding);
+  if (birth.fed_by && birth.fed_by->kind == Kind::Born)
+    add_operands(*birth.fed_by, incident.finding);
   return incident;
 }
 

@@ -3,8 +3,9 @@
 namespace torchvet::monitor {
 
 c10::StorageImpl* storage_of(const at::Tensor& tensor) {
-  return tensor.has_storage() ? tensor.unsafeGetTensorImpl()->unsafe_storage().unsafeGetStorageImpl()
-                              : nullptr;
+  return tensor.has_storage()
+             ? tensor.unsafeGetTensorImpl()->unsafe_storage().unsafeGetStorageImpl()
+             : nullptr;
 }
 
 bool is_watchable(const at::Tensor& tensor) {
@@ -18,7 +19,8 @@ bool is_watchable(const at::Tensor& tensor) {
 }
 
 Sighting::Sighting(const at::Tensor& tensor, int index)
-    : storage(c10::intrusive_ptr<c10::StorageImpl>::unsafe_reclaim_from_nonowning(storage_of(tensor))),
+    : storage(
+          c10::intrusive_ptr<c10::StorageImpl>::unsafe_reclaim_from_nonowning(storage_of(tensor))),
       dtype(tensor.scalar_type()),
       sizes(tensor.sizes().begin(), tensor.sizes().end()),
       fills_storage(key() != nullptr && tensor.nbytes() == key()->nbytes() &&

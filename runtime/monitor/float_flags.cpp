@@ -27,7 +27,8 @@ bool shows_overflow(Compute compute) {
 
 bool matrix_libraries_show_overflow() {
   return shows_overflow([](const at::Tensor& x) { x.view({256, -1}).mm(x.view({-1, 256})); }) &&
-         shows_overflow([](const at::Tensor& x) { at::conv2d(x, x.new_full({16, 16, 3, 3}, 1e30)); });
+         shows_overflow(
+             [](const at::Tensor& x) { at::conv2d(x, x.new_full({16, 16, 3, 3}, 1e30)); });
 }
 
 }  // namespace

@@ -17,9 +17,8 @@ Bad worst_in(const Summary& summary) { return summary.nan ? Bad::NaN : Bad::Inf;
 bool Ledger::suspects(c10::ArrayRef<at::Tensor> tensors) {
   if (origins_.empty()) return false;
   const std::scoped_lock lock(mutex_);
-  return llvm::any_of(tensors, [&](const at::Tensor& tensor) {
-    return origins_.knows(storage_of(tensor));
-  });
+  return llvm::any_of(tensors,
+                      [&](const at::Tensor& tensor) { return origins_.knows(storage_of(tensor)); });
 }
 
 OriginPtr Ledger::nan_origin(c10::ArrayRef<at::Tensor> tensors) {
@@ -38,7 +37,8 @@ Sighting Ledger::look(const at::Tensor& tensor, int index, bool may_recall) {
   }
   const std::scoped_lock lock(mutex_);
   const auto known = sighting.fills_storage ? readings_.find(sighting.key()) : readings_.end();
-  if (may_recall && known != readings_.end() && known->second.dtype == sighting.dtype) {
+  if (may_recall && trusts_readings_ && known != readings_.end() &&
+      known->second.dtype == sighting.dtype) {
     sighting.ticket = known->second.ticket;
     return sighting;
   }
@@ -72,7 +72,8 @@ void Ledger::end_derivative() {
   std::unique_lock lock(mutex_);
   auto open = open_derivatives_.extract(std::this_thread::get_id());
   if (open.empty()) return;
-  llvm::erase_if(open.mapped().survivors, [](const Sighting& one) { return one.storage.expired(); });
+  llvm::erase_if(open.mapped().survivors,
+                 [](const Sighting& one) { return one.storage.expired(); });
   const bool is_deferred = open.mapped().is_deferred;
   add(std::move(open.mapped()), is_deferred, lock);
 }
@@ -133,6 +134,7 @@ void Ledger::settle(std::unique_lock<std::mutex>& lock) {
   for (Entry& entry : waiting_) std::visit([&](auto& one) { apply(one, readings, calls); }, entry);
   waiting_.clear();
   readings_.clear();
+  trusts_readings_ = true;
   origins_.sweep();
   lock.unlock();
   for (const auto& call : calls) call();
@@ -146,8 +148,11 @@ void Ledger::apply(Event& event, const std::vector<Reading>& readings, Calls& ca
   if (event.derivative.empty()) trap(birth, calls);
   if (!event.is_in_backward) return;
   for (const Sighting& result : event.results) {
+    if (result.seen && result.seen->is_finite()) continue;
+    // A sparse result has no storage to follow.
+    const bool is_lost = result.key() == nullptr && !event.operands.empty();
     for (const Bad bad : {Bad::Inf, Bad::NaN}) {
-      const OriginPtr origin = origins_.of(result, bad);
+      const OriginPtr origin = origins_.of(is_lost ? event.operands.back() : result, bad);
       if (origin && origin->is_made_here() && origin->event.derivative != event.derivative)
         last_in_backward_ = origin;
     }
@@ -177,8 +182,8 @@ void Ledger::apply(Expectation& expectation, const std::vector<Reading>& reading
                                  ? readings.at(expectation.first_ticket + index)
                                  : expectation.readings[index];
     const Summary& seen = reading.summary;
-    outcomes.push_back(
-        {seen, reading.fingerprint, seen.is_finite() ? nullptr : origins_.of(tensor, worst_in(seen))});
+    outcomes.push_back({seen, reading.fingerprint,
+                        seen.is_finite() ? nullptr : origins_.of(tensor, worst_in(seen))});
   }
   calls.emplace_back(
       [judge = std::move(expectation.judge), outcomes = std::move(outcomes)] { judge(outcomes); });

@@ -38,6 +38,8 @@ class Ledger {
   /// Probes the tensor as it is now. `may_recall` allows a reading from since its last write.
   Sighting look(const at::Tensor& tensor, int index, bool may_recall);
   void forget_readings(c10::ArrayRef<at::Tensor> written);
+  /// Until the next `settle`. Compiled kernels write to tensors without a call.
+  void distrust_readings() { trusts_readings_ = false; }
 
   /// Returns whether the event is still to be judged by `end_derivative`.
   bool enter(Event event, bool is_deferred);
@@ -93,6 +95,7 @@ class Ledger {
   ProbeQueue queue_;
   std::vector<Entry> waiting_;
   llvm::DenseMap<const c10::StorageImpl*, Sighting> readings_;
+  std::atomic<bool> trusts_readings_ = true;
 };
 
 }  // namespace torchvet::monitor

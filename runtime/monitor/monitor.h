@@ -47,7 +47,7 @@ class Monitor {
   std::shared_ptr<LossListener> listener();
 
   Ledger ledger;
-  std::atomic<bool> met_compiled_code = false;
+  std::atomic<uint64_t> compiled_calls = 0;
 
  private:
   void update_key();

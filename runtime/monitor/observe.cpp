@@ -20,8 +20,9 @@ using Kind = Traits::Kind;
 using Node = torch::autograd::Node;
 
 /// These compute nothing, and are half of a small model's calls.
-constexpr std::array kUnobserved{"alias", "detach", "item", "_local_scalar_dense", "permute", "t",
-    "transpose.int", "unsqueeze", "view", "_unsafe_view"};
+constexpr std::array kUnobserved{"alias",   "detach",      "item",          "_local_scalar_dense",
+                                 "permute", "t",           "transpose.int", "unsqueeze",
+                                 "view",    "_unsafe_view"};
 
 /// What this thread last saw of autograd.
 struct Progress {
@@ -85,8 +86,8 @@ class Call {
 
   void before() {
     if (op_.seeds_backward && monitor_->is_watched()) check_loss();
-    is_suspect_ = !literals_.is_finite() || ledger_.suspects(operands_.all) ||
-                  ledger_.suspects(results_.all);
+    is_suspect_ =
+        !literals_.is_finite() || ledger_.suspects(operands_.all) || ledger_.suspects(results_.all);
     if (op_.kind != Kind::Computes) return;
     uses_flags_ = can_use_flags();
     if (uses_flags_) {
@@ -110,7 +111,6 @@ class Call {
   }
 
   void after(c10::ArrayRef<c10::IValue> returned) {
-    
     const size_t written = results_.all.size();
     take_results(returned);
     if (results_.all.empty()) return;
@@ -146,7 +146,10 @@ class Call {
   const Site& site() {
     if (!site_) {
       site_ = Monitor::sites().here();
-      if (site_->caller == Caller::Compiled) monitor_->met_compiled_code = true;
+      if (site_->caller == Caller::Compiled) {
+        ++monitor_->compiled_calls;
+        ledger_.distrust_readings();
+      }
     }
     return *site_;
   }
@@ -218,22 +221,21 @@ class Call {
     // On a device this runs for every call, and most of backward has no line of its own.
     if (!deferred || !derivative) event.site = site();
 
-    const bool probes_results = computes || !deferred || (derivative && event.trap != Trap::Nothing);
+    const bool probes_results =
+        computes || !deferred || (derivative && event.trap != Trap::Nothing);
     bool is_bad = deferred;
     for (const auto& [result, index] : llvm::zip(results_.all, results_.indices)) {
       event.results.push_back(probes_results ? ledger_.look(result, index, false)
                                              : Sighting(result, index));
       is_bad = is_bad || !event.results.back().seen->is_finite();
     }
-    // Compiled kernels write to tensors without a call.
-    const bool may_recall = !monitor_->met_compiled_code;
     for (size_t i = 0; is_bad && i < operands_.all.size(); ++i) {
       const at::Tensor& operand = operands_.all[i];
       const int index = operands_.indices[i];
       if (i < overwritten_.size() && overwritten_[i]) {
         event.operands.push_back(*overwritten_[i]);
       } else if (computes && !results_.share_storage_with(operand)) {
-        event.operands.push_back(ledger_.look(operand, index, may_recall));
+        event.operands.push_back(ledger_.look(operand, index, true));
       } else {
         event.operands.emplace_back(operand, index);
       }
@@ -309,10 +311,12 @@ void observe(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack* sta
 
 void register_observer() {
   static const auto kRegistrations = [] {
-    std::pair libraries(torch::Library(torch::Library::IMPL, "_", kMonitorKey, __FILE__, __LINE__),
-                        torch::Library(torch::Library::IMPL, "aten", kMonitorKey, __FILE__, __LINE__));
+    std::pair libraries(
+        torch::Library(torch::Library::IMPL, "_", kMonitorKey, __FILE__, __LINE__),
+        torch::Library(torch::Library::IMPL, "aten", kMonitorKey, __FILE__, __LINE__));
     libraries.first.fallback(torch::CppFunction::makeFromBoxedFunction<&observe>());
-    for (const char* name : kUnobserved) libraries.second.impl(name, torch::CppFunction::makeFallthrough());
+    for (const char* name : kUnobserved)
+      libraries.second.impl(name, torch::CppFunction::makeFallthrough());
     return libraries;
   }();
 }

@@ -62,15 +62,20 @@ Traits describe(const c10::OperatorHandle& op) {
   traits.is_per_index = base.consume_front("_foreach_") || base.startswith("_fused_") ||
                         base.startswith("_amp_foreach_");
   for (const c10::Argument& argument : schema.arguments()) {
-    const bool is_written = argument.alias_info() != nullptr && argument.alias_info()->isWrite();
-    const bool is_replaced =
-        argument.is_out() || (is_written && traits.arguments.empty() && has_word(kOverwriting, base));
+    // The schemas of batch and instance normalisation do not say that they write these.
+    const bool is_statistic =
+        has_word("running_mean running_var", argument.name()) && !base.contains("backward");
+    const bool is_written =
+        is_statistic || (argument.alias_info() != nullptr && argument.alias_info()->isWrite());
+    const bool is_replaced = argument.is_out() || (is_written && traits.arguments.empty() &&
+                                                   has_word(kOverwriting, base));
     traits.arguments.push_back({!is_replaced, is_written});
   }
   const bool writes = llvm::any_of(traits.arguments, [](auto use) { return use.is_written; });
   traits.kind = kind_of(op, library, base, writes);
   if (library == "aten" && has_word(kOwnArithmetic, base)) traits.arithmetic = Arithmetic::LibTorch;
-  if (library == "aten" && has_word(kMatrixArithmetic, base)) traits.arithmetic = Arithmetic::MatrixLibrary;
+  if (library == "aten" && has_word(kMatrixArithmetic, base))
+    traits.arithmetic = Arithmetic::MatrixLibrary;
   traits.seeds_backward = schema.name() == "aten::ones_like";
   return traits;
 }

@@ -34,7 +34,8 @@ OriginPtr Origins::of(const Sighting& tensor, Bad bad) const {
 }
 
 void Origins::set(const Sighting& tensor, Bad bad, OriginPtr origin) {
-  if (tensor.key() == nullptr || (!origin && !(tensor.fills_storage && knows(tensor.key())))) return;
+  if (tensor.key() == nullptr || (!origin && !(tensor.fills_storage && knows(tensor.key()))))
+    return;
   auto& by_kind = taints_.try_emplace(tensor.key(), Taint{tensor.storage}).first->second.by_kind;
   by_kind[static_cast<size_t>(bad)] = std::move(origin);
   if (!by_kind[0] && !by_kind[1]) taints_.erase(tensor.key());

@@ -39,6 +39,14 @@ void Watch::set_entries(std::vector<WeightEntry> entries) {
   }
 }
 
+void Watch::note_masks() {
+  const Outcomes outcomes = read(trainee_->buffers(), Fingerprint::No);
+  const std::vector<std::string> names = trainee_->buffer_names();
+  for (const auto& [name, outcome] : llvm::zip(names, outcomes)) {
+    if (outcome.seen.is_finite()) finite_buffers_.insert(name);
+  }
+}
+
 void Watch::set_running(bool is_running) {
   if (is_running && monitor_ != Monitor::of_this_thread())
     std::exchange(monitor_, Monitor::of_this_thread())->remove_listener(this);
@@ -74,8 +82,9 @@ void Watch::before_step(size_t optimizer, const at::Tensor& skip_flag, bool is_r
   if (skip_flag.defined()) others.push_back(skip_flag);
 
   const auto fingerprints = std::make_shared<Outcomes>();
-  if (!values.empty()) monitor_->ledger.expect(values, Fingerprint::Yes,
-                          [fingerprints](const Outcomes& found) { *fingerprints = found; });
+  if (!values.empty())
+    monitor_->ledger.expect(values, Fingerprint::Yes,
+                            [fingerprints](const Outcomes& found) { *fingerprints = found; });
   const Outcomes outcomes = read(others, Fingerprint::No);
   const OriginPtr last_in_backward = monitor_->ledger.take_last_in_backward();
   const bool is_skipped = skip_flag.defined() && !is_zero(outcomes.back().seen);
@@ -86,7 +95,8 @@ void Watch::before_step(size_t optimizer, const at::Tensor& skip_flag, bool is_r
     if (is_skipped) break;
     const std::string& name = tracked_[i].entry.name;
     if (!outcome.seen.is_finite()) {
-      const bool is_traced = !last_in_backward || (outcome.origin && outcome.origin->is_made_here());
+      const bool is_traced =
+          !last_in_backward || (outcome.origin && outcome.origin->is_made_here());
       return report(format("the gradient of `{0}` is {1}", name, spell(outcome.seen)),
                     is_traced ? outcome.origin : last_in_backward, Monitor::sites().here().id,
                     "nan/gradient", name);
@@ -102,7 +112,7 @@ void Watch::before_step(size_t optimizer, const at::Tensor& skip_flag, bool is_r
     if (!is_skipped && !is_repeat && (tracked.is_in(optimizer) || tracked.entry.optimizers.empty()))
       ++tracked.history.steps;
   }
-  }
+}
 
 void Watch::begin_update() {
   monitor_->set_resting(true);
@@ -126,16 +136,16 @@ void Watch::after_step(size_t optimizer, bool is_repeated) {
       names.push_back(tracked.entry.name);
     }
   }
-  monitor_->ledger.expect(
-      values, Fingerprint::No,
-      [watch = weak_from_this(), names = std::move(names),
-       site = Monitor::sites().here().id](const Outcomes& outcomes) {
-        const auto bad = llvm::find_if(outcomes, [](auto& one) { return !one.seen.is_finite(); });
-        if (const auto alive = watch.lock(); alive && bad != outcomes.end()) {
-          alive->report_weight(names[bad - outcomes.begin()], bad->seen,
-                               " after a step with finite gradients", site);
-        }
-      });
+  monitor_->ledger.expect(values, Fingerprint::No,
+                          [watch = weak_from_this(), names = std::move(names),
+                           site = Monitor::sites().here().id](const Outcomes& outcomes) {
+                            const auto bad = llvm::find_if(
+                                outcomes, [](auto& one) { return !one.seen.is_finite(); });
+                            if (const auto alive = watch.lock(); alive && bad != outcomes.end()) {
+                              alive->report_weight(names[bad - outcomes.begin()], bad->seen,
+                                                   " after a step with finite gradients", site);
+                            }
+                          });
 }
 
 void Watch::finish() {
@@ -144,7 +154,8 @@ void Watch::finish() {
   std::vector<at::Tensor> values;
   for (size_t i = 0; i < tracked_.size(); ++i) {
     const auto& [entry, history] = tracked_[i];
-    if (history.fingerprint && (entry.is_declared_frozen || (history.bits & kSteppedWhileFrozen) != 0)) {
+    if (history.fingerprint &&
+        (entry.is_declared_frozen || (history.bits & kSteppedWhileFrozen) != 0)) {
       frozen.push_back(i);
       values.push_back(weights[i].value);
     }
@@ -196,13 +207,15 @@ void Watch::review(Tracked& tracked, const Weight& weight, const Outcome& outcom
   auto& [entry, history] = tracked;
   // An empty shard, or a tensor subclass that hides its elements, shows nothing.
   if (history.fingerprint && outcome.seen != Summary{}) {
-    progress_[entry.name] |= history.bits | (outcome.fingerprint != history.fingerprint ? kChanged : 0) |
+    progress_[entry.name] |= history.bits |
+                             (outcome.fingerprint != history.fingerprint ? kChanged : 0) |
                              (entry.optimizers.empty() ? 0 : kInOptimizer) |
                              (entry.is_declared_frozen ? kDeclaredFrozen : 0) |
                              (history.steps < patience_ ? kTooSoon : 0);
   }
   // A mask may be kept as a parameter that needs no gradient.
-  const bool may_be_infinite = !weight.requires_grad && (!history.fingerprint || history.may_be_infinite);
+  const bool may_be_infinite =
+      !weight.requires_grad && (!history.fingerprint || history.may_be_infinite);
   history = {.fingerprint = outcome.fingerprint,
              .version = version_of(weight.value),
              .may_be_infinite = may_be_infinite && outcome.seen.has_inf()};
@@ -211,15 +224,14 @@ void Watch::review(Tracked& tracked, const Weight& weight, const Outcome& outcom
 }
 
 void Watch::check_buffers(c10::ArrayRef<Outcome> outcomes) {
-  const bool is_first = !masks_;
-  if (is_first) masks_.emplace();
+  std::vector<std::string> names;
   for (size_t i = 0; i < outcomes.size(); ++i) {
     const auto& [seen, fingerprint, origin] = outcomes[i];
     if (seen.is_finite()) continue;
-    const std::string name = trainee_->buffer_name(i);
-    const bool is_born = origin && origin->kind == Kind::Born;
-    if (is_first && !is_born) masks_->insert(name);
-    if (seen.nan || is_born || !(masks_->contains(name) || (origin && origin->kind == Kind::Written))) {
+    if (names.empty()) names = trainee_->buffer_names();
+    const std::string& name = names.at(i);
+    const auto is = [&origin = origin](Kind kind) { return origin && origin->kind == kind; };
+    if (seen.nan || is(Kind::Born) || (finite_buffers_.contains(name) && !is(Kind::Written))) {
       return report(format("the buffer `{0}` is {1}", name, spell(seen)), origin,
                     Monitor::sites().here().id, "nan/state", name);
     }
@@ -249,13 +261,14 @@ void Watch::report(const std::string& damage, const OriginPtr& origin, SiteId si
 
 void Watch::report_weight(const std::string& name, const Summary& seen, const char* when,
                           SiteId site) {
-  trainee_->stop({.finding = {.rule = rule_named("nan/state"),
-                              .verdict = Verdict::Confirmed,
-                              .message = format("the parameter `{0}` is {1}{2}", name, spell(seen), when),
-                              .location = Monitor::sites().locate(site),
-                              .tensors = {name}},
-                  .clock = UINT64_MAX,
-                  .distance = -1});
+  trainee_->stop(
+      {.finding = {.rule = rule_named("nan/state"),
+                   .verdict = Verdict::Confirmed,
+                   .message = format("the parameter `{0}` is {1}{2}", name, spell(seen), when),
+                   .location = Monitor::sites().locate(site),
+                   .tensors = {name}},
+       .clock = UINT64_MAX,
+       .distance = -1});
 }
 
 }  // namespace torchvet::monitor

@@ -33,7 +33,7 @@ class Trainee {
   /// One for each entry that the watch was last given.
   virtual std::vector<Weight> weights() = 0;
   virtual std::vector<at::Tensor> buffers() = 0;
-  virtual std::string buffer_name(size_t index) = 0;
+  virtual std::vector<std::string> buffer_names() = 0;
   /// Throws, unless the ranks of a job have to agree first.
   virtual void stop(Incident incident) = 0;
 };
@@ -46,7 +46,10 @@ class Watch final : public LossListener, public std::enable_shared_from_this<Wat
 
   Trainee& trainee() { return *trainee_; }
   Monitor& monitor() { return *monitor_; }
+  bool has_entries() const { return !tracked_.empty(); }
   void set_entries(std::vector<WeightEntry> entries);
+  /// Comes before training. A buffer that holds an infinity then is a mask.
+  void note_masks();
   /// It follows the calling thread's operators. While it is paused, frozen parameters may change.
   void set_running(bool is_running);
 
@@ -91,7 +94,7 @@ class Watch final : public LossListener, public std::enable_shared_from_this<Wat
   int64_t patience_;
   std::shared_ptr<Monitor> monitor_ = Monitor::of_this_thread();
   std::vector<Tracked> tracked_;
-  std::optional<std::set<std::string>> masks_;  ///< The buffers that began with an infinity.
+  std::set<std::string> finite_buffers_;
   ProgressByName progress_;
   bool has_own_flags_ = false;
 };

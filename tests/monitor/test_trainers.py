@@ -2,11 +2,10 @@
 
 import pytest
 import torch
+import torchvet
 from lines import line_of
 from manual import python_block
 from torch import nn
-
-import torchvet
 
 
 def recipe(marker):

@@ -7,12 +7,11 @@ import threading
 
 import pytest
 import torch
+import torchvet
 from lines import line_of
 from torch import nn
 from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
-
-import torchvet
 from torchvet import NumericError, trap
 
 immediate = pytest.mark.skipif("TORCHVET_PROBES" in os.environ, reason="a device reports later")
@@ -86,7 +85,7 @@ def test_the_last_derivative_of_autograd_grad_is_trapped():
         lambda x: F.normalize(x),
         lambda x: torch.cdist(x, x),
         lambda x: x.relu().sqrt().mul(2),
-        lambda x: x**x.detach(),
+        lambda x: x ** x.detach(),
         lambda x: F.cosine_similarity(x, x),
     ],
 )
@@ -120,7 +119,9 @@ def test_checkpointed_backward_gives_the_forward_line(reentrant):
         return root * 0
 
     with pytest.raises(NumericError) as caught, trap():
-        checkpoint(block, torch.zeros(2, requires_grad=True), use_reentrant=reentrant).sum().backward()
+        checkpoint(
+            block, torch.zeros(2, requires_grad=True), use_reentrant=reentrant
+        ).sum().backward()
     assert line_of(caught) == "root = x.sqrt()"
 
 

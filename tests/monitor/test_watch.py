@@ -10,11 +10,10 @@ import weakref
 
 import pytest
 import torch
+import torchvet
 from lines import line_of
 from torch import nn
 from torch.utils.checkpoint import checkpoint
-
-import torchvet
 from torchvet import InputError, NumericError, TrainingWarning, watch
 
 pytestmark = pytest.mark.filterwarnings("error::torchvet.TrainingWarning")
@@ -220,6 +219,37 @@ def test_a_buffer_is_checked_and_a_mask_is_not():
             step(model, optimizer, ZEROS)
 
 
+def test_a_running_statistic_that_overflows_in_the_first_step():
+    model = nn.Sequential(nn.BatchNorm1d(4))
+    optimizer = sgd(model)
+    message = "`batch_norm` gave inf, and the buffer `0.running_var` is infinite"
+    with pytest.raises(NumericError, match=message), watch(model, optimizer):
+        step(model, optimizer, GOOD * 1e25)
+
+
+def test_a_sparse_gradient():
+    model = nn.Sequential(nn.Embedding(3, 4, padding_idx=0, sparse=True), Length())
+    optimizer = torch.optim.SparseAdam(model.parameters())
+    nn.init.zeros_(model[0].weight[1])
+    with watch(model, optimizer):
+        step(model, optimizer, torch.tensor([0, 2]))
+        error = stopped(model, lambda: step(model, optimizer, torch.tensor([1])))
+    assert error.operator == "SqrtBackward0"
+
+
+def test_a_compiled_step():
+    model = nn.Linear(4, 4)
+    optimizer = sgd(model)
+    compiled = torch.compile(lambda x: step(model, optimizer, x), backend="aot_eager")
+    with watch(model, optimizer) as running, pytest.warns(UserWarning, match="compiled code"):
+        compiled(GOOD)
+        stopped(model, lambda: compiled(GOOD / 0))
+    assert running.steps == 1
+    with watch(model, optimizer) as running:
+        step(model, optimizer)
+    assert not running.notices
+
+
 @pytest.mark.parametrize("width", [4, 1 << 16])
 def test_an_optimizer_that_ruins_a_weight(width):
     model = nn.Linear(width, 1)
@@ -231,7 +261,10 @@ def test_an_optimizer_that_ruins_a_weight(width):
 def test_a_weight_that_is_ruined_between_steps():
     model = Net()
     optimizer = sgd(model)
-    with pytest.raises(NumericError, match="parameter `body.weight` is NaN"), watch(model, optimizer):
+    with (
+        pytest.raises(NumericError, match="parameter `body.weight` is NaN"),
+        watch(model, optimizer),
+    ):
         step(model, optimizer)
         model.body.weight.detach().numpy()[0, 0] = math.nan
         step(model, optimizer)

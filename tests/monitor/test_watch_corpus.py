@@ -7,10 +7,9 @@ from pathlib import Path
 
 import pytest
 import torch
+import torchvet
 from case import find
 from torch.utils._pytree import tree_leaves
-
-import torchvet
 
 CASES = find([Path(__file__).parents[1] / "corpus" / "cases"])
 NUMERIC = [case for case in CASES if case.fault in ("forward", "backward")]
