@@ -145,7 +145,7 @@ def prepared(name: str, options: argparse.Namespace) -> dict[str, Run]:
 
 
 def typical(added: list[float], steps: int) -> float:
-    """The median. A watch fingerprints the weights once in `PATIENCE` steps, which that would miss."""
+    """The median, and its share of the steps in which a watch fingerprints the weights."""
     if steps > 1:
         return statistics.median(added)
     usual, with_fingerprints = statistics.median(added), statistics.median(added[::PATIENCE])

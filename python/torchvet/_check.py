@@ -104,7 +104,7 @@ def _layer(options: Mapping[str, Any]) -> dict[str, list[str]]:
         elif isinstance(value, os.PathLike):
             layer[name] = [os.fspath(value)]
         elif value is not None:
-            layer[name] = _several(value)
+            layer[name] = several(value)
     return layer
 
 

@@ -34,7 +34,7 @@ class OutputRange:
         return self.module.register_forward_hook(Hook(self._check))
 
     def _chosen(self, output: object) -> dict[str, torch.Tensor]:
-        tensors = tensors_in(output)
+        tensors = {"": output} if isinstance(output, torch.Tensor) else tensors_in(output)
         if not self._part:
             # Indices and lengths stand beside the values that a range is about.
             return {path: t for path, t in tensors.items() if t.is_floating_point()} or tensors
@@ -49,8 +49,7 @@ class OutputRange:
         return chosen
 
     def _check(self, _module: nn.Module, _arguments: object, output: object) -> None:
-        is_whole = isinstance(output, torch.Tensor) and not self._part
-        for path, tensor in ({"": output} if is_whole else self._chosen(output)).items():
+        for path, tensor in self._chosen(output).items():
             name = f"`{path}` in the output" if path else "the output"
             name += f" of `{self._path}`" if self._path else ""
             self._watch.check_output(name, tensor, *self._ends, self._path)

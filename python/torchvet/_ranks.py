@@ -14,7 +14,7 @@ def is_distributed() -> bool:
 
 
 class Ranks:
-    """A collective with a rank that has no watch would hang, so each first signs in at the store."""
+    """A collective with a rank that has no watch would hang, so each signs in at the store."""
 
     def __init__(self, group: "dist.ProcessGroup | None") -> None:
         self._group, self._size = group, dist.get_world_size(group)

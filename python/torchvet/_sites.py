@@ -17,7 +17,7 @@ watched_models: weakref.WeakValueDictionary[int, nn.Module] = weakref.WeakValueD
 
 
 def role_of(frame: FrameType) -> tuple[bool, bool, Caller]:
-    """Whether it is PyTorch's or ours, whether it calls a module, and what it calls operators as."""
+    """Whether it is PyTorch's or ours, whether it calls a module, and which caller it is."""
     code, home = frame.f_code, str(frame.f_globals.get("__name__"))
     caller = Caller.OTHER
     if home.startswith("torch.autograd"):

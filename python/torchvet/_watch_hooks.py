@@ -24,6 +24,6 @@ class Hook:
 
 
 def uncompiled(hook: Callable[..., Any]) -> Callable[..., Any]:
-    """For a step that may be compiled. `torch.compiler.disable` is slow, so only then is it used."""
-    disabled = torch.compiler.disable(hook)
+    """For a step that may be compiled. Only then is the slow `disable` wrapper used."""
+    disabled = torch.compiler.disable(hook)  # type: ignore[no-untyped-call]
     return lambda *arguments: (disabled if torch.compiler.is_compiling() else hook)(*arguments)

@@ -237,6 +237,7 @@ def test_a_sparse_gradient():
     assert error.operator == "SqrtBackward0"
 
 
+@pytest.mark.skipif(DEFERRED, reason="compiling once is enough")
 def test_a_compiled_step():
     model = nn.Linear(4, 4)
     optimizer = sgd(model)
@@ -446,7 +447,7 @@ def test_copies_and_saved_models_carry_no_watch(tmp_path):
     assert torch.equal(torch.load(tmp_path / "model.pt", weights_only=False)(GOOD), model(GOOD))
 
 
-def test_pause_close_and_being_dropped():
+def test_pause_and_close():
     model = Net()
     optimizer = sgd(model)
     running = watch(model, optimizer)
@@ -460,9 +461,12 @@ def test_pause_close_and_being_dropped():
     step(model, optimizer, ZEROS)
     assert model.body.weight.isnan().any()
 
-    watch(model, optimizer, output_range=(0, 1))
+
+def test_a_watch_ends_with_its_optimizer():
+    model = Net()
+    watch(model, sgd(model), output_range=(0, 1))
     gone = weakref.ref(model)
-    del model, optimizer, running
+    del model
     gc.collect()
     gc.collect()
     assert gone() is None
