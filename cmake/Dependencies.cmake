@@ -1,8 +1,7 @@
 find_package(nlohmann_json 3.10 REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(Highway REQUIRED IMPORTED_TARGET libhwy>=1.0)
+find_package(hwy 1.0 REQUIRED CONFIG)
 
 # Only its headers are used, so that a wheel needs no further library.
 find_path(TOML_INCLUDE_DIR toml++/toml.h REQUIRED)

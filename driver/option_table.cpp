@@ -67,8 +67,9 @@ constexpr Option kOptions[] = {
      }},
     {"frozen", List, kReporting | kPerModel, "GLOB", "Parameters that must not train",
      [](Choices& to, const Strings& values) { to.check.settings.frozen = values; }},
-    {"device", Choice, kReporting | kPerModel, "auto|cpu",
-     "Where archives are rerun [default: auto]", [](Choices&, const Strings&) {}},
+    {"device", Value, kReporting | kPerModel, "auto|cpu|cuda[:N]|mps",
+     "Where archives are rerun [default: auto]",
+     [](Choices& to, const Strings& values) { to.check.device = values[0]; }},
     {"select", Names, kReporting | kPerModel, "RULE,...", "Only these rules or families",
      [](Choices& to, const Strings& values) {
        to.selected = values;

@@ -27,6 +27,7 @@ struct CheckOptions {
   std::vector<const Rule*> rules = all_rules();
   bool is_static = false;
   std::string witness_dir;
+  std::optional<std::string> device;  ///< Where an archive is rerun; `auto` if not given.
   /// Is set by Ctrl-C. The search then ends, and what is known is reported.
   const std::atomic<bool>* interrupted = nullptr;
   std::function<void(const std::string&)> show_progress;

@@ -22,9 +22,10 @@
 #include "passes/tensor_census.h"
 #include "reports/tensor_table.h"
 #include "reports/text.h"
+#include "runtime/archive_executor.h"
 #include "runtime/checked_run.h"
 #include "runtime/checks.h"
-#include "runtime/graph_executor.h"
+#include "runtime/devices.h"
 #include "runtime/live_executor.h"
 #include "runtime/oracle.h"
 #include "runtime/search.h"
@@ -108,9 +109,28 @@ void sort(std::vector<Finding>& findings) {
   });
 }
 
+/// A live model is rerun where it is.
+c10::Device rerun_device(const Target& target, const CheckOptions& options) {
+  const std::string name = options.device.value_or("auto");
+  const bool unused = (options.is_static || target.live) && name == "auto";
+  return unused ? at::kCPU : choose_device(name);
+}
+
+void state_place(const Target& target, c10::Device chosen, const RerunPlace& place,
+                 Report& report) {
+  if (!target.live) {
+    report.assumptions.push_back("reruns are on " + (chosen.is_cpu() ? "the CPU" : chosen.str()));
+  } else if (!chosen.is_cpu()) {
+    report.notices.push_back(format(
+        "a module is rerun where it is; to use {0}, move it and its example there", chosen.str()));
+  }
+  if (!place.notice.empty()) report.notices.push_back(place.notice);
+}
+
 /// With a batch's name, the example is run as it is; without, it is where the search starts.
 Report analyse_and_run(const Target& target, const CheckOptions& options,
                        const std::string& batch) {
+  const c10::Device device = rerun_device(target, options);
   Recording recording;
   const Model model = prepare(target, options, recording);
   require_frozen_tensors(model.graph.tensors, options.settings);
@@ -126,8 +146,9 @@ Report analyse_and_run(const Target& target, const CheckOptions& options,
     RerunOptions rerun{.deadline = options.deadline,
                        .interrupted = options.interrupted,
                        .show_progress = options.show_progress};
+    RerunPlace place{device};
     rerun.executor_for = [&](const Instrumented& probes) -> std::unique_ptr<Executor> {
-      if (!target.live) return std::make_unique<GraphExecutor>(probes, model);
+      if (!target.live) return archive_executor(probes, model, place);
       return std::make_unique<LiveExecutor>(probes, model.graph, *target.live, recording);
     };
     if (!options.witness_dir.empty())
@@ -135,6 +156,7 @@ Report analyse_and_run(const Target& target, const CheckOptions& options,
     llvm::append_range(report.notices, batch.empty()
                                            ? search_witnesses(suspicions, model, passes, rerun)
                                            : run_batch(batch, suspicions, model, passes, rerun));
+    state_place(target, device, place, report);
   }
   const auto keep = [&](std::deque<Suspicion> found) {
     collect(std::move(found), model.graph, &passes.ranges().facts(), options, report);

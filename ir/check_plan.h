@@ -28,6 +28,9 @@ inline constexpr int64_t kBackward = 32;
 
 }  // namespace check_flags
 
+/// The site of the checks that end a call. Archives store this too.
+inline constexpr const char* kOutputSite = "an output";
+
 /// One check to be written into an archive.
 struct Check {
   std::string site;   ///< Names the value in the error: "the result of log at model.py:18".

@@ -42,7 +42,7 @@ Check input_check(const Input& input, bool is_first) {
 CheckPlan plan_checks(PassManager& passes, ProbeScope scope) {
   const Graph& graph = passes.graph();
   const Facts& facts = passes.ranges().facts();
-  CheckPlan plan{.outputs = {"an output", kRaises}, .entry = graph.entry};
+  CheckPlan plan{.outputs = {kOutputSite, kRaises}, .entry = graph.entry};
   for (const Input& input : graph.inputs)
     plan.inputs.emplace_back(input.name, input_check(input, plan.inputs.empty()));
   for (const Operand& output : graph.body.yields)

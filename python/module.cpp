@@ -11,6 +11,7 @@
 #include "frontend/live/record.h"
 #include "python/live_module.h"
 #include "python/monitor.h"
+#include "python/probes.h"
 #include "python/readings.h"
 #include "reports/html.h"
 #include "reports/tensor_table.h"
@@ -34,6 +35,8 @@ Checked run_check(const py::object& model, const py::object& example, const Laye
   const Target target{live ? live->name : model.cast<std::string>(), live};
   const Configuration configuration(given, config, "");
   Choices choices = configuration.for_model(target.name, live || !example.is_none());
+  // A kernel's assertion would leave CUDA unusable for the rest of the caller's process.
+  choices.check.device = choices.check.device.value_or("cpu");
   if (!example.is_none())
     choices.check.give_example = [value = ivalue_of(example)](InputOptions& inputs) {
       inputs.example = value;
@@ -165,6 +168,7 @@ PYBIND11_MODULE(_native, module) {
   bind_readings(module);
   bind_monitor(module);
   module.def("check", run_check, py::call_guard<monitor::Unmonitored>());
+  bind_probes(module);
   module.def("survey", survey);
   module.def("main", run_main);
   module.def("write_file",

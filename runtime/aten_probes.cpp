@@ -88,27 +88,26 @@ class AtenProbes final : public DeviceProbes {
   }
 
   void read(std::span<Reading> readings) override {
-    const auto pending = std::exchange(pending_, {});
-    const auto rows = std::exchange(rows_, {});
-    if (pending.empty()) return;
+    if (pending_.empty()) return;
     const Unobserved unobserved;
-    for (const c10::Stream stream : std::exchange(streams_, {})) {
+    for (const c10::Stream stream : streams_) {
       if (stream != backend_.getStream(device_)) stream.synchronize();
     }
-    const at::Tensor table = at::stack(rows).cpu();
+    const at::Tensor table = at::stack(rows_).cpu();
     const int64_t* row = table.const_data_ptr<int64_t>();
-    for (const auto [element, reading] : pending) {
+    for (const auto [element, reading] : pending_) {
       readings[reading] = reading_of(tally_of(row, element), element);
       row += table.size(1);
     }
   }
 
- private:
-  struct Pending {
-    Element element;
-    size_t reading;
-  };
+  void clear() override {
+    streams_.clear();
+    rows_.clear();
+    pending_.clear();
+  }
 
+ private:
   c10::Device device_;
   c10::impl::VirtualGuardImpl backend_;
   std::vector<c10::Stream> streams_;

@@ -18,10 +18,23 @@ class DeviceProbes {
     size_t reading;
   };
 
+  DeviceProbes() = default;
+  DeviceProbes(const DeviceProbes&) = delete;
+  DeviceProbes& operator=(const DeviceProbes&) = delete;
   virtual ~DeviceProbes() = default;
+
   virtual void push(std::span<const Request> requests, Fingerprint fingerprint) = 0;
-  /// Waits, fills in the readings that were requested, and forgets them.
+  virtual bool can_read() const { return true; }
+  /// Waits, and fills in the readings that were requested.
   virtual void read(std::span<Reading> readings) = 0;
+  /// Forgets the requests.
+  virtual void clear() = 0;
+
+ protected:
+  struct Pending {
+    Element element;
+    size_t reading;
+  };
 };
 
 /// Works on any device, in several passes over each tensor.

@@ -6,6 +6,7 @@
 
 #include <optional>
 
+#include "bridge/interception.h"
 #include "runtime/tally.h"
 
 namespace torchvet {
@@ -19,6 +20,7 @@ class Unobserved {
                            c10::DispatchKey::FuncTorchDynamicLayerFrontMode,
                            c10::DispatchKey::FuncTorchDynamicLayerBackMode})};
   at::DisableRecordFunctionGuard observers_;
+  Interception interceptor_{nullptr};
 };
 
 /// False if the tensor is undefined or empty, or has no numbers behind it: a meta or fake tensor, a

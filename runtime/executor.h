@@ -33,6 +33,8 @@ class Observer {
   /// `graph.tensors`, undefined where there is no gradient.
   virtual void finish(const std::vector<at::Tensor>& inputs,
                       const std::vector<at::Tensor>& tensors) = 0;
+  /// Forgets the run, which is about to be repeated.
+  virtual void restart() = 0;
 };
 
 /// What to run a model on.
@@ -72,6 +74,7 @@ struct Run {
   std::vector<at::Tensor> outputs;
   std::vector<at::Tensor> grad_outputs;  ///< For the outputs that need a gradient.
   std::vector<at::Tensor> gradients;     ///< For `graph.tensors`; undefined where there is none.
+  std::vector<Summary> gradients_seen;   ///< For `gradients`.
   std::vector<Slot> slots;
   std::optional<Failure> failure;
 };

@@ -1,6 +1,5 @@
 #include "runtime/graph_executor.h"
 
-#include <ATen/CPUGeneratorImpl.h>
 #include <ATen/core/jit_type.h>
 
 #include <llvm/ADT/DenseSet.h>
@@ -11,6 +10,7 @@
 #include "bridge/values.h"
 #include "ir/text.h"
 #include "runtime/backward.h"
+#include "runtime/on_device.h"
 #include "runtime/slots.h"
 
 namespace torchvet {
@@ -37,11 +37,12 @@ struct Enough : std::exception {};
 
 class Interpreter {
  public:
-  Interpreter(const Graph& graph, Slots slots, Observer* observer)
+  Interpreter(const Graph& graph, Slots slots, Observer* observer, c10::Device device)
       : values_(graph.value_count()),
         last_use_(graph.value_count()),
         slots_(std::move(slots)),
-        observer_(observer) {
+        observer_(observer),
+        device_(device) {
     for (const Node* outer : graph.body.nodes) {
       const auto use = [&](const Value& value) { last_use_[value.id] = outer; };
       const auto use_all = [&](const Node& node) {
@@ -104,9 +105,9 @@ class Interpreter {
     if (op == nullptr)
       throw Stop({Failure::Kind::Unrunnable, node.id, "torchvet does not run " + node.op});
     Stack stack =
-        stack_for(*op, node.arguments, [&](const Value& value) { return at(value); }, c10::kCPU);
+        stack_for(*op, node.arguments, [&](const Value& value) { return at(value); }, device_);
     const ModeGuard mode(node.grad_enabled, node.autocast);
-    op->call(stack);
+    call_on(device_, *op, stack);
     return spread_results(std::move(stack), node);
   }
 
@@ -179,6 +180,7 @@ class Interpreter {
   std::vector<const Node*> last_use_;  ///< The top-level node after which a value can be freed.
   Slots slots_;
   Observer* observer_;
+  c10::Device device_;
   size_t trips_ = 0;
 };
 
@@ -199,29 +201,39 @@ llvm::DenseSet<const Value*> written_tensors(const Graph& graph) {
 
 }  // namespace
 
+at::Tensor GraphExecutor::module_tensor(size_t index, const Trial& trial) {
+  if (trial.parameters.contains(index)) return trial.parameters.at(index).detach().to(device_);
+  const at::Tensor& saved = model_.tensors[index];
+  // A trace keeps Python's numbers as such constants, also when it is made on a GPU.
+  const bool is_number = has_data(saved) && saved.dim() == 0 &&
+                         instrumented_.graph().tensors[index].kind == ModuleTensor::Kind::Constant;
+  if (!has_data(saved) || is_number) return saved;
+  at::Tensor& moved = on_device_[index];
+  if (!moved.defined()) moved = saved.detach().to(device_);
+  return moved;
+}
+
 Run GraphExecutor::run(const Trial& trial) {
   const Graph& graph = instrumented_.graph();
   const Slots slots(instrumented_.slot_count());
-  Interpreter interpreter(graph, slots, trial.observer);
+  Interpreter interpreter(graph, slots, trial.observer, device_);
   const std::vector<at::Tensor> input_leaves = leaves_for(trial);
-  for (const auto& [input, leaf] : llvm::zip(graph.inputs, input_leaves))
-    interpreter.at(*input.value) = leaf.clone();
-
   const auto written = written_tensors(graph);
   std::vector<at::Tensor> leaves(graph.tensors.size());
-  for (size_t i = 0; i < graph.tensors.size(); ++i) {
-    const ModuleTensor& held = graph.tensors[i];
-    const auto moved = trial.parameters.find(i);
-    at::Tensor tensor = moved == trial.parameters.end() ? model_.tensors[i] : moved->second;
-    if (!tensor.defined()) continue;
-    tensor = written.contains(held.value) ? tensor.detach().clone() : tensor.detach();
-    if (held.requires_grad) leaves[i] = tensor.requires_grad_();
-    interpreter.at(*held.value) = tensor;
-  }
-
   Run run{.gradients = std::vector<at::Tensor>(leaves.size())};
-  at::Generator(at::detail::getDefaultCPUGenerator()).set_current_seed(trial.seed);
   try {
+    for (const auto& [input, leaf] : llvm::zip(graph.inputs, input_leaves))
+      interpreter.at(*input.value) = device_.is_cpu() ? leaf.clone() : leaf.to(device_);
+    for (size_t i = 0; i < graph.tensors.size(); ++i) {
+      const ModuleTensor& held = graph.tensors[i];
+      at::Tensor tensor = module_tensor(i, trial);
+      if (!tensor.defined()) continue;
+      tensor = written.contains(held.value) ? tensor.detach().clone() : tensor.detach();
+      if (held.requires_grad) leaves[i] = tensor.requires_grad_();
+      interpreter.at(*held.value) = tensor;
+    }
+
+    const Seeded seeded(device_, trial.seed);
     for (const c10::IValue& output : interpreter.run(graph.body)) {
       for_each_tensor(output, [&](const at::Tensor& tensor) { run.outputs.push_back(tensor); });
     }
@@ -232,7 +244,7 @@ Run GraphExecutor::run(const Trial& trial) {
   } catch (const std::exception& error) {
     run.failure = {Failure::Kind::Raised, std::nullopt, reason_of(error)};
   }
-  run.slots = slots.contents();
+  slots.read_into(run);
   if (trial.observer != nullptr) trial.observer->finish(input_leaves, leaves);
   return run;
 }

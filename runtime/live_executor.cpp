@@ -141,7 +141,7 @@ Run LiveExecutor::run(const Trial& trial) {
       model_.pass_on_interrupt();
       run.failure = {Failure::Kind::Raised, prober.last_raised, reason_of(error)};
     }
-    run.slots = prober.slots.contents();
+    prober.slots.read_into(run);
     if (trial.observer != nullptr) trial.observer->finish(input_leaves, leaves);
   });
   return run;

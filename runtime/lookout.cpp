@@ -5,20 +5,19 @@
 #include <torch/csrc/autograd/autograd.h>
 
 #include "ir/op_table.h"
-#include "runtime/probe.h"
 
 namespace torchvet {
 namespace {
 
 constexpr double kLeak = 0.01;
 
-bool has_element_in(const at::Tensor& tensor, const Range& region) {
-  if (!tensor.defined() || tensor.is_complex() || tensor.layout() != at::kStrided) return true;
-  const at::Tensor values = tensor.detach().to(at::kDouble);
-  return !probe(tensor).is_finite() ||
-         llvm::any_of(region.finite_part().pieces(), [&](Interval piece) {
-           return values.ge(piece.low).logical_and(values.le(piece.high)).any().item<bool>();
-         });
+/// A scalar on the tensor's device, which is NaN if an element lies in the region.
+at::Tensor nan_if_any_in(const at::Tensor& tensor, const Range& region) {
+  const at::Tensor values = tensor.detach().to(tensor.is_mps() ? at::kFloat : at::kDouble);
+  at::Tensor sign = values.new_zeros({});
+  for (const Interval piece : region.finite_part().pieces())
+    sign.masked_fill_(values.ge(piece.low).logical_and(values.le(piece.high)).any(), kNaN);
+  return sign;
 }
 
 }  // namespace
@@ -26,7 +25,7 @@ bool has_element_in(const at::Tensor& tensor, const Range& region) {
 Lookout::Lookout(llvm::ArrayRef<const Suspicion*> open, const Graph& graph) : graph_(graph) {
   size_t found = 0;
   for (const Suspicion* suspicion : open) {
-    hit_ |= !suspicion->bounds.empty();
+    has_bounds_ |= !suspicion->bounds.empty();
     for (const Fault& fault : suspicion->faults) faults_[fault.node->id] = &fault;
   }
   for (const Node* node : graph.body.nodes) {
@@ -67,8 +66,10 @@ bool Lookout::watches(const Node& node) const {
 void Lookout::before(const Node& node, const std::vector<at::Tensor>& operands) {
   const Fault* fault = faults_.lookup(node.id);
   if (fault != nullptr && fault->born_in_backward && fault->hazard.operand < operands.size()) {
-    hit_ = hit_ || fault->hazard.kind == Hazard::Kind::Undefined ||
-           has_element_in(operands[fault->hazard.operand], fault->hazard.region);
+    const at::Tensor& operand = operands[fault->hazard.operand];
+    hit_ = hit_ || fault->hazard.kind == Hazard::Kind::Undefined || !operand.defined() ||
+           operand.is_complex() || operand.layout() != at::kStrided;
+    if (may_end_early()) signs_.push({operand, nan_if_any_in(operand, fault->hazard.region)});
   }
   if (aim_ && node.id == aim_->node->id && aim_->operand && !aimed_.defined()) {
     // The operator may overwrite it.
@@ -104,23 +105,37 @@ bool Lookout::after(const Node& node, const std::vector<at::Tensor>& results) {
   }
   if (aim_ && node.id == aim_->node->id && !aim_->operand && !aimed_.defined())
     aimed_ = results[0].clone();
-  if (faults_.count(node.id) != 0) {
-    hit_ = hit_ || llvm::any_of(results, [](const at::Tensor& result) {
-             return !probe(result).is_finite();
-           });
-  }
-  return hit_ || last_ != node.id;
+  if (faults_.count(node.id) != 0 && may_end_early()) signs_.push(results);
+  if (last_ != node.id || !may_end_early()) return true;
+  hit_ = llvm::any_of(signs_.read(), [](const Reading& sign) { return !sign.summary.is_finite(); });
+  return hit_;
+}
+
+void Lookout::restart() {
+  signs_ = {};
+  hit_ = false;
+  aimed_.reset();
+  relaxed_.clear();
+  *leaking_ = false;
 }
 
 void Lookout::finish(const std::vector<at::Tensor>& inputs,
                      const std::vector<at::Tensor>& tensors) {
   slope = {.inputs = std::vector<at::Tensor>(inputs.size()),
            .tensors = std::vector<at::Tensor>(tensors.size())};
+  try {
+    take_slope(inputs, tensors);
+  } catch (const c10::Error&) {  // NOLINT(bugprone-empty-catch): corners need no derivative
+  }
+}
+
+void Lookout::take_slope(const std::vector<at::Tensor>& inputs,
+                         const std::vector<at::Tensor>& tensors) {
   if (!aim_ || !aimed_.defined() || aimed_.numel() == 0 || aimed_.is_complex() ||
       aimed_.layout() != at::kStrided)
     return;
   const at::AutoGradMode on(true);
-  const at::Tensor distances = aim_->distances(std::exchange(aimed_, {}));
+  const at::Tensor distances = aim_->distances(std::exchange(aimed_, {}).cpu());
   const at::Tensor sound = distances.masked_select(distances.isfinite());
   if (sound.numel() == 0) return;
   const at::Tensor nearest = sound[sound.argmin().item<int64_t>()];
@@ -140,13 +155,10 @@ void Lookout::finish(const std::vector<at::Tensor>& inputs,
   for (const size_t i : levers_->parameters) want(tensors[i], slope.tensors[i]);
   if (leaves.empty() || !objective.requires_grad()) return;
   *leaking_ = true;
-  try {
-    const auto gradients = torch::autograd::grad({objective}, leaves, {}, /*retain_graph=*/true,
-                                                 false, /*allow_unused=*/true);
-    for (const auto& [place, gradient] : llvm::zip(places, gradients)) {
-      if (gradient.defined()) *place = gradient.to_dense().cpu().to(at::kDouble).nan_to_num(0);
-    }
-  } catch (const c10::Error&) {  // NOLINT(bugprone-empty-catch): corners need no derivative
+  const auto gradients = torch::autograd::grad({objective}, leaves, {}, /*retain_graph=*/true,
+                                               false, /*allow_unused=*/true);
+  for (const auto& [place, gradient] : llvm::zip(places, gradients)) {
+    if (gradient.defined()) *place = gradient.to_dense().cpu().to(at::kDouble).nan_to_num(0);
   }
 }
 

@@ -6,6 +6,7 @@
 
 #include "runtime/aim.h"
 #include "runtime/corners.h"
+#include "runtime/probe_queue.h"
 
 namespace torchvet {
 
@@ -33,6 +34,7 @@ class Lookout final : public Observer {
   bool differentiates() const override { return aim_.has_value(); }
   void finish(const std::vector<at::Tensor>& inputs,
               const std::vector<at::Tensor>& tensors) override;
+  void restart() override;
 
   Slope slope;
 
@@ -40,11 +42,16 @@ class Lookout final : public Observer {
   bool is_flat(const Node& node) const;
   std::optional<size_t> relaxed_input(const Node& node) const;
   void leak_through(const at::Tensor& operand);
+  bool may_end_early() const { return last_ && !has_bounds_ && !hit_; }
+  void take_slope(const std::vector<at::Tensor>& inputs, const std::vector<at::Tensor>& tensors);
 
   const Graph& graph_;
 
   llvm::DenseMap<unsigned, const Fault*> faults_;
   std::optional<unsigned> last_;  ///< The last of their nodes, if the run can end there.
+  bool has_bounds_ = false;       ///< Which the whole run has to be seen for.
+  /// A hit makes one of these not finite.
+  ProbeQueue signs_;
   bool hit_ = false;
 
   std::optional<Aim> aim_;

@@ -5,7 +5,6 @@
 
 #include "ir/text.h"
 #include "passes/dataflow.h"
-#include "runtime/probe.h"
 
 namespace torchvet {
 namespace {
@@ -30,8 +29,7 @@ Observation::Observation(const Run& run, const Instrumented& probes, PassManager
   walk(graph.body, [&](const Node& node) {
     if (node.op == op::kStore) check(node.operand(1), "stored state");
   });
-  for (const auto& [tensor, gradient] : llvm::zip(graph.tensors, run.gradients)) {
-    const Summary seen = probe(gradient);
+  for (const auto& [tensor, seen] : llvm::zip(graph.tensors, run.gradients_seen)) {
     if (seen.is_finite()) continue;
     gradient_damage_ = format("the gradient of `{0}` is {1}",
                               tensor.names.empty() ? "a tensor" : tensor.names[0], spell(seen));

@@ -1,10 +1,14 @@
 #include "runtime/probe_queue.h"
 
+#include <llvm/ADT/STLExtras.h>
+#include <llvm/ADT/ScopeExit.h>
+
 #include <cstdlib>
 #include <string_view>
 
 #include "runtime/device_probes.h"
 #include "runtime/elements.h"
+#include "runtime/kernel_probes.h"
 #include "runtime/probe.h"
 
 namespace torchvet {
@@ -18,7 +22,16 @@ bool uses_aten_everywhere() {
   return chosen;
 }
 
+KernelDevice* kernel_for(c10::Device device) {
+  return uses_aten_everywhere() ? nullptr : kernel_device(device);
+}
+
 }  // namespace
+
+bool is_capturing(const at::Tensor& tensor) {
+  const KernelDevice* kernel = has_numbers(tensor) ? kernel_for(tensor.device()) : nullptr;
+  return kernel != nullptr && kernel->is_capturing();
+}
 
 bool is_deferred(const at::Tensor& tensor) {
   return tensor.defined() && (tensor.is_cpu() ? uses_aten_everywhere() : !tensor.is_meta());
@@ -33,7 +46,9 @@ DeviceProbes& ProbeQueue::probes_for(c10::Device device) {
   for (const auto& [own, probes] : devices_) {
     if (own == device) return *probes;
   }
-  return *devices_.emplace_back(device, aten_probes(device)).second;
+  KernelDevice* kernel = kernel_for(device);
+  return *devices_.emplace_back(device, kernel != nullptr ? kernel->probes() : aten_probes(device))
+              .second;
 }
 
 size_t ProbeQueue::push(const at::Tensor& tensor, Fingerprint fingerprint) {
@@ -66,11 +81,22 @@ size_t ProbeQueue::push(c10::ArrayRef<at::Tensor> tensors, Fingerprint fingerpri
   return first;
 }
 
-std::vector<Reading> ProbeQueue::read() {
+bool ProbeQueue::can_read() const {
+  return llvm::all_of(devices_, [](const auto& device) { return device.second->can_read(); });
+}
+
+std::vector<Reading> ProbeQueue::read_replay() {
+  TORCH_CHECK(can_read(), "torchvet cannot read its probes while a CUDA graph is being captured");
   for (const auto& [device, probes] : devices_) probes->read(readings_);
-  std::vector<Reading> all = readings_;
-  readings_.clear();
-  return all;
+  return readings_;
+}
+
+std::vector<Reading> ProbeQueue::read() {
+  const auto clear = llvm::make_scope_exit([&] {
+    for (const auto& [device, probes] : devices_) probes->clear();
+    readings_.clear();
+  });
+  return read_replay();
 }
 
 }  // namespace torchvet

@@ -35,6 +35,14 @@ class ProbeQueue {
   /// In the order of pushing. Waits once for each device, and empties the queue.
   std::vector<Reading> read();
 
+  /// False while a stream that was probed on is being captured in a CUDA graph, when reading
+  /// throws.
+  bool can_read() const;
+
+  /// For a queue whose probes were captured: reads what the replays since the last reading saw, and
+  /// keeps the probes. Fingerprints hold only if there was one replay.
+  std::vector<Reading> read_replay();
+
  private:
   DeviceProbes& probes_for(c10::Device device);
 
@@ -45,5 +53,8 @@ class ProbeQueue {
 /// Whether `probe` would make a device wait. TORCHVET_PROBES=aten makes this true on the CPU too,
 /// and has a queue probe with ATen's operators on every device. It is read once.
 bool is_deferred(const at::Tensor& tensor);
+
+/// Whether a probe of the tensor would go into a CUDA graph, and not run now.
+bool is_capturing(const at::Tensor& tensor);
 
 }  // namespace torchvet

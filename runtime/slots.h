@@ -6,10 +6,11 @@
 
 namespace torchvet {
 
-/// The slots of one run. Copies share them, since autograd's hooks may outlive the run.
+/// The slots of one run. Copies share them, since autograd's hooks may outlive the run, and those
+/// may come from its threads. A device is made to wait only by `read_into`.
 class Slots {
  public:
-  explicit Slots(size_t count) : state_(std::make_shared<State>(State{std::vector<Slot>(count)})) {}
+  explicit Slots(size_t count);
 
   void record(size_t slot, const Summary& summary);
   void scan(size_t slot, const at::Tensor& tensor);
@@ -18,13 +19,12 @@ class Slots {
   /// which flows through the tensor that this returns.
   at::Tensor tap_gradient(size_t slot, const at::Tensor& tensor, bool on_alias);
 
-  const std::vector<Slot>& contents() const { return state_->slots; }
+  /// Fills in `run.slots` and `run.gradients_seen`. If a device has failed, that becomes the run's
+  /// failure.
+  void read_into(Run& run) const;
 
  private:
-  struct State {
-    std::vector<Slot> slots;
-    uint64_t clock = 0;
-  };
+  struct State;
 
   std::shared_ptr<State> state_;
 };

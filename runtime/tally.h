@@ -11,6 +11,12 @@
 #define TORCHVET_SHARED inline __attribute__((always_inline))
 #endif
 
+#ifdef __CUDA_ARCH__
+#define TORCHVET_UNROLL _Pragma("unroll")
+#else
+#define TORCHVET_UNROLL
+#endif
+
 namespace torchvet {
 
 enum class Fingerprint : bool { No, Yes };
@@ -52,9 +58,6 @@ struct Encoding {
 };
 
 /// Calls `body` with the element's Encoding.
-#ifdef __CUDACC__
-#pragma nv_exec_check_disable
-#endif
 template <typename Body>
 TORCHVET_SHARED auto with_encoding(Element element, Body body) {
   switch (element) {

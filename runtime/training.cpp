@@ -6,7 +6,6 @@
 
 #include "passes/untrained.h"
 #include "runtime/corners.h"
-#include "runtime/probe.h"
 
 namespace torchvet {
 namespace {
@@ -22,10 +21,9 @@ constexpr double kNoise = 1e-5;
 
 void record(const Run& run, TrainingEvidence& evidence) {
   std::vector<double> sizes;
-  for (const at::Tensor& gradient : run.gradients) {
-    const Summary seen = probe(gradient);
+  sizes.reserve(run.gradients_seen.size());
+  for (const Summary& seen : run.gradients_seen)
     sizes.push_back(seen.is_finite() ? seen.range().magnitude() : kInf);
-  }
   double largest = 0;
   for (const double size : sizes) largest = std::max(largest, size == kInf ? 0 : size);
   for (size_t i = 0; i < sizes.size(); ++i) {

@@ -18,7 +18,7 @@ c10::impl::GenericDict new_dict() {
 
 /// A view would be saved with all of its storage.
 at::Tensor compact(const at::Tensor& tensor) {
-  return tensor.detach().clone(at::MemoryFormat::Contiguous);
+  return tensor.detach().cpu().clone(at::MemoryFormat::Contiguous);
 }
 
 /// As `torch.save` writes it. TorchScript's type tags are left out: a safe load refuses them.
@@ -57,7 +57,7 @@ std::string serialise_witness(const Model& model, const Trial& trial, const Run&
             if (leaf.isTensor() && leaf.toTensor().is_same(example))
               return c10::IValue(compact(tried));
           }
-          return leaf;
+          return leaf.isTensor() ? c10::IValue(compact(leaf.toTensor())) : leaf;
         });
     if (argument.by_keyword) {
       keywords.insert(argument.name, value);
@@ -76,8 +76,9 @@ std::string serialise_witness(const Model& model, const Trial& trial, const Run&
   witness.insert("parameters", parameters);
   witness.insert("training", model.graph.training);
   witness.insert("seed", static_cast<int64_t>(trial.seed));
-  witness.insert("grad_outputs", c10::ivalue::Tuple::create(
-                                     Stack(run.grad_outputs.begin(), run.grad_outputs.end())));
+  Stack grad_outputs;
+  for (const at::Tensor& gradient : run.grad_outputs) grad_outputs.emplace_back(gradient.cpu());
+  witness.insert("grad_outputs", c10::ivalue::Tuple::create(std::move(grad_outputs)));
   return saved(witness);
 }
 

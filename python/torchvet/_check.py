@@ -10,6 +10,7 @@ from torch import nn
 
 from torchvet import _native
 from torchvet._arguments import plain
+from torchvet._devices import DeviceLike, parse_device
 from torchvet._live import Optimizers, Subject
 from torchvet._native import InputError
 
@@ -121,6 +122,7 @@ def check(
     output_range: Ends | Mapping[str, Ends] | None = None,
     static: bool | None = None,
     witness_dir: str | os.PathLike[str] | None = None,
+    device: DeviceLike | None = None,
     select: str | Iterable[str] | None = None,
     ignore: str | Iterable[str] | None = None,
     baseline: str | os.PathLike[str] | Literal[False] | None = None,
@@ -160,6 +162,7 @@ def check(
         "frozen": frozen,
         "static": None if static is None else bool(static),
         "witness-dir": witness_dir,
+        "device": device if device is None or device == "auto" else str(parse_device(device)),
         "select": select,
         "ignore": ignore,
         "baseline": "" if baseline is False else baseline,

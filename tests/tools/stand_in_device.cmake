@@ -1,0 +1,4 @@
+add_library(stand_in_device MODULE tools/stand_in_device.cpp)
+target_link_libraries(stand_in_device PRIVATE libtorch)
+set_target_properties(stand_in_device PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+add_dependencies(tests stand_in_device)
