@@ -66,8 +66,11 @@ Seeded::Seeded(c10::Device device, uint64_t seed) {
   for (auto& [generator, state] : states_) generator.set_current_seed(seed);
 }
 
-Seeded::~Seeded() {  // NOLINT(bugprone-exception-escape): each state is the generator's own
-  for (auto& [generator, state] : states_) generator.set_state(state);
+Seeded::~Seeded() {
+  try {
+    for (auto& [generator, state] : states_) generator.set_state(state);
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the device has stopped working
+  }
 }
 
 }  // namespace torchvet
