@@ -67,13 +67,15 @@ class Report:
     @staticmethod
     def _finding(result):
         location, properties = result["locations"][0], result["properties"]
+        place = location["physicalLocation"]
+        file = place["artifactLocation"]["uri"]
         return Finding(
             rule=result["ruleId"],
             level=result["level"],
             verdict=properties["verdict"],
             message=result["message"]["text"],
-            file=location["physicalLocation"]["artifactLocation"]["uri"],
-            line=location["physicalLocation"].get("region", {}).get("startLine", 0),
+            file=file,
+            line=0 if file.endswith((".pt", ".pt2")) else place["region"]["startLine"],
             names={n["fullyQualifiedName"] for n in location.get("logicalLocations", [])},
             witness=properties.get("witness"),
             fix_is_proved=properties.get("fixProvedSafe", False),
