@@ -4,11 +4,13 @@ import re
 
 from harness import ROOT
 
-
-def python_blocks(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def python_block(name, marker):
-    (block,) = [block for block in python_blocks(ROOT / "docs" / name) if marker in block]
-    return block
+def blocks(page, language):
+    """A page is a path, or the name of one in docs/."""
+    text = (ROOT / "docs" / page).read_text()
+    found = re.findall(r"^( *)```(\w*)\n(.*?)^ *```", text, re.MULTILINE | re.DOTALL)
+    return [
+        re.sub(f"(?m)^{indent}", "", block) for indent, kind, block in found if kind == language
+    ]

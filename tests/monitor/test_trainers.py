@@ -4,13 +4,14 @@ import pytest
 import torch
 import torchvet
 from lines import line_of
-from manual import python_block
+from manual import blocks
 from torch import nn
 
 
 def recipe(marker):
     names = {}
-    exec(python_block("training.md", marker), names)
+    (block,) = [block for block in blocks("training.md", "python") if marker in block]
+    exec(block, names)
     return names["Watch"]()
 
 

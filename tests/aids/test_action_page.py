@@ -1,22 +1,8 @@
 import re
 
-import pytest
 import yaml
 from harness import ROOT
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
-
-
-@pytest.mark.parametrize("page", ["torcheck.md", "aids.md"])
-def test_the_examples_run(page):
-    assert blocks(page, "python")
-    for block in blocks(page, "python"):
-        names = {}
-        exec(block, names)
-        if "test_model" in names:
-            names["test_model"]()
+from manual import blocks
 
 
 def test_the_actions_page_has_its_inputs():
