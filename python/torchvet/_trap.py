@@ -8,6 +8,7 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from torchvet import _native
 from torchvet._check import Finding
+from torchvet._watch_hooks import is_capturing
 
 
 class NumericError(RuntimeError):
@@ -31,7 +32,8 @@ def raise_for(incident: _native.Incident) -> NoReturn:
 
 
 def _settle(*_: object) -> None:
-    _native.settle()
+    if not is_capturing():
+        _native.settle()
 
 
 @contextlib.contextmanager
@@ -47,4 +49,4 @@ def trap(*, inf: bool = False) -> Iterator[None]:
             yield
     finally:
         _native.set_trap(outer)
-        _native.settle()
+        _settle()

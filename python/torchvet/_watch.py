@@ -23,13 +23,14 @@ from torchvet._output_ranges import OutputRange
 from torchvet._ranks import Ranks, is_distributed
 from torchvet._sites import watched_models
 from torchvet._trap import NumericError, error_for
-from torchvet._watch_hooks import uncompiled
+from torchvet._watch_hooks import is_capturing, uncompiled
 
 _COMPILED = (
     "torchvet.watch does not look inside compiled code. It still checks the loss, the gradients, "
     "the buffers and the parameters at each step, but there it names no line and checks no output "
     "range; run the batch without torch.compile for those."
 )
+_CAPTURED = "torchvet.watch cannot check an optimizer step that is captured in a CUDA graph."
 # GradScaler can skip every step, and the ranks then never come to agree.
 _MOST_HELD = 1000
 
@@ -173,6 +174,8 @@ class Watch:
 
     def _check_step(self, index: int) -> None:
         __tracebackhide__ = True
+        if is_capturing():
+            return _warn(_CAPTURED, UserWarning)
         optimizer = self._optimizers[index]
         is_due = self.steps % self._patience == 0
         if is_due or list(map(id, parameters_of(optimizer))) != self._members[index]:

@@ -27,3 +27,8 @@ def uncompiled(hook: Callable[..., Any]) -> Callable[..., Any]:
     """For a step that may be compiled. Only then is the slow `disable` wrapper used."""
     disabled = torch.compiler.disable(hook)  # type: ignore[no-untyped-call]
     return lambda *arguments: (disabled if torch.compiler.is_compiling() else hook)(*arguments)
+
+
+def is_capturing() -> bool:
+    """Nothing can be read from a GPU while its stream is being captured in a graph."""
+    return torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()  # type: ignore[no-untyped-call,no-any-return]

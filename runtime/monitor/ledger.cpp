@@ -35,6 +35,7 @@ Sighting Ledger::look(const at::Tensor& tensor, int index, bool may_recall) {
     sighting.seen = probe(tensor);
     return sighting;
   }
+  if (is_capturing(tensor)) return sighting;
   const std::scoped_lock lock(mutex_);
   const auto known = sighting.fills_storage ? readings_.find(sighting.key()) : readings_.end();
   if (may_recall && trusts_readings_ && known != readings_.end() &&
@@ -42,7 +43,7 @@ Sighting Ledger::look(const at::Tensor& tensor, int index, bool may_recall) {
     sighting.ticket = known->second.ticket;
     return sighting;
   }
-  sighting.ticket = queue_.push(tensor);
+  sighting.ticket = first_ticket_ + queue_.push(tensor);
   if (known != readings_.end()) readings_.erase(known);
   if (sighting.fills_storage) readings_.try_emplace(sighting.key(), sighting);
   return sighting;
@@ -87,13 +88,14 @@ void Ledger::expect(c10::ArrayRef<at::Tensor> tensors, Fingerprint fingerprint, 
   Expectation expectation{.judge = std::move(judge)};
   for (const at::Tensor& tensor : tensors) expectation.tensors.emplace_back(tensor);
   const bool must_wait = llvm::any_of(tensors, is_deferred);
+  if (must_wait && is_capturing(tensors.front())) return;
   if (!must_wait) {
     ProbeQueue at_once;
     at_once.push(tensors, fingerprint);
     expectation.readings = at_once.read();
   }
   std::unique_lock lock(mutex_);
-  if (must_wait) expectation.first_ticket = queue_.push(tensors, fingerprint);
+  if (must_wait) expectation.first_in_queue = queue_.push(tensors, fingerprint);
   add(std::move(expectation), must_wait, lock);
 }
 
@@ -115,10 +117,8 @@ OriginPtr Ledger::take_last_in_backward() {
 void Ledger::add(Entry entry, bool is_deferred, std::unique_lock<std::mutex>& lock) {
   if (is_deferred) {
     waiting_.push_back(std::move(entry));
-    // Another thread of backward may hold tickets that it has not entered yet.
-    const auto* event = std::get_if<Event>(&waiting_.back());
-    const bool is_alone = event != nullptr && !event->is_in_backward;
-    if (waiting_.size() >= kMostWaiting && is_alone) settle(lock);
+    if (waiting_.size() >= kMostWaiting && std::holds_alternative<Event>(waiting_.back()))
+      settle(lock);
     return;
   }
   Calls calls;
@@ -133,6 +133,7 @@ void Ledger::settle(std::unique_lock<std::mutex>& lock) {
   Calls calls;
   for (Entry& entry : waiting_) std::visit([&](auto& one) { apply(one, readings, calls); }, entry);
   waiting_.clear();
+  first_ticket_ += readings.size();
   readings_.clear();
   trusts_readings_ = true;
   origins_.sweep();
@@ -142,7 +143,10 @@ void Ledger::settle(std::unique_lock<std::mutex>& lock) {
 
 void Ledger::apply(Event& event, const std::vector<Reading>& readings, Calls& calls) {
   for (Sighting& tensor : llvm::concat<Sighting>(event.operands, event.results)) {
-    if (tensor.ticket) tensor.seen = readings.at(*tensor.ticket).summary;
+    if (!tensor.ticket) continue;
+    // Another thread may have settled while this call ran.
+    if (*tensor.ticket < first_ticket_) return;
+    tensor.seen = readings.at(*tensor.ticket - first_ticket_).summary;
   }
   const OriginPtr birth = origins_.follow(event);
   if (event.derivative.empty()) trap(birth, calls);
@@ -179,7 +183,7 @@ void Ledger::apply(Expectation& expectation, const std::vector<Reading>& reading
   for (const Sighting& tensor : expectation.tensors) {
     const size_t index = outcomes.size();
     const Reading& reading = expectation.readings.empty()
-                                 ? readings.at(expectation.first_ticket + index)
+                                 ? readings.at(expectation.first_in_queue + index)
                                  : expectation.readings[index];
     const Summary& seen = reading.summary;
     outcomes.push_back({seen, reading.fingerprint,

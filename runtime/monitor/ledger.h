@@ -47,7 +47,8 @@ class Ledger {
   void end_derivative();
   void mark_uninitialised(const at::Tensor& tensor);
 
-  /// Probes the tensors as they are now, and calls `judge` when the readings are there.
+  /// Probes the tensors as they are now, and calls `judge` when the readings are there. What is
+  /// captured in a CUDA graph is not probed, here or in `look`.
   void expect(c10::ArrayRef<at::Tensor> tensors, Fingerprint fingerprint, Judge judge);
   /// Waits for the devices, once each, and settles all entries.
   void settle();
@@ -70,7 +71,7 @@ class Ledger {
   struct Expectation {
     std::vector<Sighting> tensors;
     std::vector<Reading> readings;
-    size_t first_ticket = 0;
+    size_t first_in_queue = 0;
     Judge judge;
   };
   using Entry = std::variant<Event, Allocation, DerivativeEnd, Expectation>;
@@ -93,6 +94,7 @@ class Ledger {
   std::map<std::thread::id, DerivativeEnd> open_derivatives_;
 
   ProbeQueue queue_;
+  size_t first_ticket_ = 0;  ///< Of those in the queue.
   std::vector<Entry> waiting_;
   llvm::DenseMap<const c10::StorageImpl*, Sighting> readings_;
   std::atomic<bool> trusts_readings_ = true;

@@ -118,8 +118,11 @@ class Call {
     // Autocast may have given the result another dtype.
     const bool has_flags = uses_flags_ && llvm::all_of(results_.all, FloatFlags::cover);
     const FloatFlags flags = has_flags ? FloatFlags::take() : FloatFlags{};
-    const bool computes = op_.kind == Kind::Computes || narrows();
-    const bool deferred = llvm::any_of(results_.all, is_deferred);
+    const bool on_device = llvm::any_of(results_.all, is_deferred);
+    if (on_device && is_capturing(results_.all[0])) return note_compiled_code();
+    // A copy from a device may not have arrived yet.
+    const bool deferred = on_device || llvm::any_of(operands_.all, is_deferred);
+    const bool computes = on_device == deferred && (op_.kind == Kind::Computes || narrows());
     if (!deferred && !is_suspect_) {
       const auto is_finite = [](const at::Tensor& result) { return probe(result).is_finite(); };
       if (!computes || !flags.any() || llvm::all_of(results_.all, is_finite)) return;
@@ -143,13 +146,15 @@ class Call {
     (number < 0 ? literals_.minus_inf : literals_.plus_inf) |= std::isinf(number);
   }
 
+  void note_compiled_code() {
+    ++monitor_->compiled_calls;
+    ledger_.distrust_readings();
+  }
+
   const Site& site() {
     if (!site_) {
       site_ = Monitor::sites().here();
-      if (site_->caller == Caller::Compiled) {
-        ++monitor_->compiled_calls;
-        ledger_.distrust_readings();
-      }
+      if (site_->caller == Caller::Compiled) note_compiled_code();
     }
     return *site_;
   }
