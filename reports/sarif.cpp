@@ -74,20 +74,6 @@ Json descriptor_of(const RuleInfo& rule) {
            {{"tags", Json::array({"correctness", family.str()})}, {"problem.severity", severity}}}};
 }
 
-/// Nobody reviews an installed library, so a finding inside one stands at the call that leads
-/// there.
-const Frame* reviewed_frame(const Location& location) {
-  const Frame* inner = location.user_frame();
-  if (inner == nullptr || !is_installed(*inner)) return inner;
-  for (const Frame& frame : llvm::reverse(*location.stack)) {
-    if (frame.line > 0 && frame.file.ends_with(".py") && !frame.is_inside_torch() &&
-        !is_installed(frame)) {
-      return &frame;
-    }
-  }
-  return inner;
-}
-
 class SarifLog {
  public:
   SarifLog(const Tool& tool, Sources& sources) : tool_(tool), sources_(sources) {}
@@ -138,6 +124,20 @@ class SarifLog {
   }
 
  private:
+  /// Nobody reviews an installed library, so a finding inside one stands at the call that leads
+  /// there.
+  const Frame* reviewed_frame(const Location& location) {
+    const auto is_library = [&](const Frame& frame) {
+      return frame.is_inside_torch() || is_installed(sources_.repository_path(frame).string());
+    };
+    const Frame* inner = location.user_frame();
+    if (inner == nullptr || !is_library(*inner)) return inner;
+    for (const Frame& frame : llvm::reverse(*location.stack)) {
+      if (frame.line > 0 && frame.file.ends_with(".py") && !is_library(frame)) return &frame;
+    }
+    return inner;
+  }
+
   Json physical(const Frame& frame) {
     return {{"artifactLocation", artifact(sources_.repository_path(frame))},
             {"region", region(frame.line, sources_.excerpt(frame))}};

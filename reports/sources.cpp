@@ -91,7 +91,7 @@ fs::path Sources::locate(const Frame& frame) const {
   const fs::path original = resolved(frame.file);
   const bool is_here = is_python_file(original);
   const fs::path& root = folders_[0];
-  if (is_here && is_below(original, root) && !is_installed(frame)) return original;
+  if (is_here && is_below(original, root) && !is_installed(frame.file)) return original;
 
   const std::string code =
       frame.text.empty() && is_here ? numbered(read_lines(original), frame.line) : frame.text;
@@ -159,8 +159,8 @@ fs::path Sources::repository_path(const fs::path& local) const {
   return folders_.empty() ? local : relative_if_below(resolved(local), repository_);
 }
 
-bool is_installed(const Frame& frame) {
-  return llvm::any_of(parts_of(frame.file), is_package_folder);
+bool is_installed(const std::string& file) {
+  return llvm::any_of(parts_of(file), is_package_folder);
 }
 
 std::string as_utf8(std::string_view text) {

@@ -60,7 +60,7 @@ class Sources {
 };
 
 /// Whether pip or conda put the file there.
-bool is_installed(const Frame& frame);
+bool is_installed(const std::string& file);
 
 /// Valid UTF-8, with each invalid byte replaced.
 std::string as_utf8(std::string_view text);

@@ -28,11 +28,13 @@ CallStack parse_traced_stack(llvm::StringRef text) {
   return stack;
 }
 
-/// TorchScript ends a call at its last argument, before the closing brackets.
+/// TorchScript ends a call at its last argument, before the closing brackets, and one without
+/// arguments somewhere in the method's name.
 size_t end_of_expression(llvm::StringRef line, size_t begin, size_t end) {
   int depth = 0;
   size_t at = begin;
-  for (; at < line.size() && (at < end || depth > 0 || line[at] == '('); ++at) {
+  const auto goes_on = [](char c) { return c == '(' || c == '_' || llvm::isAlnum(c); };
+  for (; at < line.size() && (at < end || depth > 0 || goes_on(line[at])); ++at) {
     depth += static_cast<int>(line[at] == '(' || line[at] == '[') -
              static_cast<int>(line[at] == ')' || line[at] == ']');
   }

@@ -13,6 +13,7 @@
   };
   const OPEN_FINDINGS = 5;
   const OPEN_ROWS = 40;
+  const DEVICE_TONES = 4;
   const filter = { text: "", levels: new Set(LEVELS) };
 
   // Elements
@@ -78,12 +79,15 @@
 
   // The source of a finding
 
-  function excerpt({ file, lines }) {
+  function excerpt({ file, lines: all }) {
+    const matters = (line) => line.parts.length > 1 || line.parts[0].trim();
+    const lines = all.slice(all.findIndex(matters), all.findLastIndex(matters) + 1);
     const code = lines.map((line) => line.parts.join("")).filter((text) => text.trim());
     const indent = Math.min(...code.map((text) => text.search(/\S/)));
     const rows = lines.map((line, i) => {
       const [before, marked, after] = line.parts;
-      const labels = (line.labels ?? []).map((label) => html("div.label", {}, prose(label)));
+      const style = `margin-left: ${Math.max(line.parts.join("").search(/\S/) - indent, 0)}ch`;
+      const labels = (line.labels ?? []).map((label) => html("div.label", { style }, prose(label)));
       const hasCode = line.parts.some((part) => part.trim());
       return [
         i > 0 && line.number > lines[i - 1].number + 1 && html("tr.gap", {}, html("th", {}, "⋮")),
@@ -110,35 +114,49 @@
 
   const BOX = { character: 6.8, line: 15, padding: 8, longest: 34 };
 
-  function linesOf(step) {
+  const shortened = (text) =>
+    text.length <= BOX.longest ? text : `${text.slice(0, 11)}…${text.slice(12 - BOX.longest)}`;
+
+  /** Off the path, a step says less. */
+  function linesOf(step, isOnPath) {
     const isOperation = step.kind === "operation";
-    const short = (text) =>
-      text.length <= BOX.longest ? text : `${text.slice(0, 11)}…${text.slice(12 - BOX.longest)}`;
     const name = isOperation && step.literals ? `${step.name} (${step.literals})` : step.name;
     const detail = isOperation ? step.place && `line ${step.place.line}` : step.name && step.kind;
     return [
       ["name", name || step.kind],
       ["range", step.range],
-      ["detail", [step.type, detail].filter(Boolean).join(" · ")],
+      ["detail", (isOnPath || !step.range) && [step.type, detail].filter(Boolean).join(" · ")],
     ]
       .filter(([, text]) => text)
-      .map(([role, text]) => [role, short(text)]);
+      .map(([role, text]) => [role, shortened(text)]);
   }
 
-  function layOut({ steps, edges, path }) {
+  /** The tensors that one operation alone reads share a box, which keeps the graph narrow. */
+  function boxOf(index, { steps, edges, path }) {
+    const readers = edges.filter((edge) => edge.from === index);
+    const isShared = steps[index].kind !== "operation" && !path.includes(index);
+    return isShared && readers.length === 1 ? `operands of ${readers[0].to}` : `step ${index}`;
+  }
+
+  function layOut(slice) {
+    const { steps, edges, path } = slice;
     const graph = new dagre.graphlib.Graph();
-    graph.setGraph({ nodesep: 16, ranksep: 24, marginx: 6, marginy: 6 });
+    graph.setGraph({ align: "UL", nodesep: 16, ranksep: 24, marginx: 6, marginy: 6 });
     steps.forEach((step, i) => {
-      const lines = linesOf(step);
-      const longest = Math.max(...lines.map(([, text]) => text.length));
-      const width = longest * BOX.character + 2 * BOX.padding;
-      graph.setNode(i, { lines, width, height: lines.length * BOX.line + BOX.padding });
+      const box = graph.node(boxOf(i, slice)) ?? { index: i, members: [], lines: [] };
+      box.members.push(step);
+      box.lines.push(...linesOf(step, path.includes(i)));
+      const longest = Math.max(...box.lines.map(([, text]) => text.length));
+      box.width = longest * BOX.character + 2 * BOX.padding;
+      box.height = box.lines.length * BOX.line + BOX.padding;
+      graph.setNode(boxOf(i, slice), box);
     });
     for (const { from, to, skipped } of edges) {
       const isOnPath = path.includes(from) && path[path.indexOf(from) + 1] === to;
-      const text = skipped > 0 ? `${counted(skipped, "more operation")}` : "";
+      const text = skipped > 0 ? counted(skipped, "more operation") : "";
       const size = text ? { width: text.length * BOX.character, height: 24, labelpos: "c" } : {};
-      graph.setEdge(from, to, { isOnPath, text, weight: isOnPath ? 20 : 1, ...size });
+      const label = { isOnPath, text, weight: isOnPath ? 20 : 1, ...size };
+      graph.setEdge(boxOf(from, slice), boxOf(to, slice), label);
     }
     dagre.layout(graph);
     return graph;
@@ -166,17 +184,18 @@
 
   function drawing(slice, pointAt) {
     const graph = layOut(slice);
-    const boxes = slice.steps.map((step, i) => {
-      const { x, y, width, height, lines } = graph.node(i);
+    const boxes = graph.nodes().map((id) => {
+      const { x, y, width, height, lines, index, members } = graph.node(id);
+      const [step] = members;
       const roles = [
         "step",
-        i === 0 && "fault",
-        slice.path.includes(i) && "on-path",
+        index === 0 && "fault",
+        slice.path.includes(index) && "on-path",
         step.kind !== "operation" && "origin",
         step.isCut && "cut",
       ];
       const place = step.place && placeOf(step.place);
-      const facts = [step.name, step.literals, step.range, step.type, step.module, place];
+      const facts = members.flatMap((one) => [one.name, one.literals, one.range, one.type]);
       return svg(
         "g",
         {
@@ -185,7 +204,7 @@
           onmouseenter: () => pointAt(place),
           onmouseleave: () => pointAt(null),
         },
-        svg("title", {}, facts.filter(Boolean).join("\n")),
+        svg("title", {}, [...facts, step.module, place].filter(Boolean).join("\n")),
         svg("rect", { x: -width / 2, width, height, rx: step.kind === "operation" ? 5 : 14 }),
         lines.map(([role, text], n) => svg("text", { class: role, y: (n + 1) * BOX.line }, text)),
       );
@@ -203,7 +222,7 @@
       boxes,
     );
     const hint = slice.steps.some((step) => step.isCut) ? " A dashed box has more inputs." : "";
-    const caption = html("figcaption", {}, `What leads to it.${hint}`);
+    const caption = html("figcaption", {}, `The values that lead to the finding.${hint}`);
     return html("figure.graph", {}, html("div", {}, picture), caption);
   }
 
@@ -296,8 +315,9 @@
     const root = treeOf(tensors);
     const homes = [...new Set(tensors.map(homeOf))].sort();
     const devices = homes.filter((home) => home !== "stays behind");
-    const homeChip = (home) =>
-      html(`span.chip.${devices.includes(home) ? `device-${devices.indexOf(home) % 4}` : "behind"}`, {}, home);
+    const toneOf = (home) =>
+      devices.includes(home) ? `device-${devices.indexOf(home) % DEVICE_TONES}` : "behind";
+    const homeChip = (home) => html(`span.chip.${toneOf(home)}`, {}, home);
 
     function statesOf(held) {
       const counts = Object.keys(TRAINING)
@@ -313,19 +333,22 @@
       const [only] = held;
       const others = only.names.filter((other) => other !== node.path);
       const tie = others.length > 0 ? `, tied to ${others.join(", ")}` : "";
-      const about = node.children.size > 0 ? counted(held.length, "tensor") : `${only.kind} ${only.type}${tie}`;
-      const words = states.map(([state, count]) =>
-        states.length > 1 ? `${count} ${state === "frozen" ? "frozen" : TRAINING[state].replace("trains", count > 1 ? "train" : "trains")}` : TRAINING[state],
-      );
+      const about =
+        node.children.size > 0 ? counted(held.length, "tensor") : `${only.kind} ${only.type}${tie}`;
+      const tallied = ([state, count]) =>
+        `${count} ${count > 1 ? TRAINING[state].replace("trains", "train") : TRAINING[state]}`;
+      const words = states.length > 1 ? states.map(tallied).join(", ") : TRAINING[states[0][0]];
+      const shares = states.map(([state, n]) => html(`span.${state}`, { style: `flex: ${n}` }));
+      const own = homes.filter((home) => held.some((tensor) => homeOf(tensor) === home));
       return html(
         `${tag}.row.${states.length > 1 ? "mixed" : states[0][0]}`,
         { "data-path": node.path },
-        html("span.name", {}, name),
-        html("span.about", {}, about),
+        html("span.name", { title: node.path }, name),
+        html("span.about", { title: about }, about),
         html("span.size", { title: "elements" }, compact(sum(held, (tensor) => tensor.elements))),
-        html("span.bar", {}, states.map(([state, count]) => html(`span.${state}`, { style: `flex: ${count}` }))),
-        html("span.training", {}, words.join(", ")),
-        html("span.homes", {}, homes.filter((home) => held.some((t) => homeOf(t) === home)).map(homeChip)),
+        html("span.bar", {}, shares),
+        html("span.training", {}, words),
+        html("span.homes", {}, own.map(homeChip)),
       );
     }
 
@@ -339,7 +362,8 @@
           (held.some(isAmiss) && !held.every(isAmiss)) ||
           statesOf(held).length > 1 ||
           new Set(held.map(homeOf)).size > 1;
-        if ((isMixed || held.length > tensors.length / 2) && rows + child.children.size <= OPEN_ROWS) {
+        const isWanted = isMixed || held.length > tensors.length / 2;
+        if (isWanted && rows + child.children.size <= OPEN_ROWS) {
           open.add(child);
           rows += child.children.size;
         }
@@ -395,7 +419,8 @@
     const hidden = model.findings.length - shown.length;
     const unmodelled = model.unmodelled.map((name) => `\`${name}\``).join(", ");
     const coverage = [
-      `${model.proved.toLocaleString("en")} of ${counted(model.risky, "risky operation")} proved safe; `,
+      model.proved.toLocaleString("en"),
+      ` of ${counted(model.risky, "risky operation")} proved safe; `,
       prose(unmodelled ? `no model for ${unmodelled}` : "every operator modelled"),
     ];
     const legend = Object.entries(TRAINING).map(([state, words]) =>
@@ -407,13 +432,15 @@
       model.notices.length > 0 && html("div.notices", {}, list(model.notices)),
       cards,
       hidden > 0 && html("p.hidden", {}, `The filter hides ${counted(hidden, "finding")}.`),
-      tree && [html("div.heading", {}, html("h2", {}, "Modules"), html("div.legend", {}, legend)), tree],
+      tree && html("div.heading", {}, html("h2", {}, "Modules"), html("div.legend", {}, legend)),
+      tree,
       html("h2", {}, "Assumptions"),
       list(model.assumptions),
     ];
   }
 
-  const worst = (model) => Math.min(LEVELS.length, ...model.findings.map((f) => LEVELS.indexOf(f.level)));
+  // A report lists its worst finding first.
+  const worst = ({ findings: [first] }) => (first ? LEVELS.indexOf(first.level) : LEVELS.length);
   const models = [...data.models].sort((a, b) => worst(a) - worst(b));
   const menu = html("nav", { "aria-label": "Models" });
   const main = html("main");
@@ -421,15 +448,17 @@
 
   function draw() {
     const isFiltered = filter.text !== "" || filter.levels.size < LEVELS.length;
-    const listed = models.filter(
-      (model) => !isFiltered || shownOf(model).length > 0 || (filter.text && model.target.toLowerCase().includes(filter.text)),
-    );
+    const isNamed = (model) => filter.text && model.target.toLowerCase().includes(filter.text);
+    const listed = models.filter((m) => !isFiltered || shownOf(m).length > 0 || isNamed(m));
     if (listed.length > 0 && !listed.includes(current)) [current] = listed;
     menu.replaceChildren(
       ...listed.map((model) =>
         html(
           "button",
-          { onclick: (event) => choose(model, event.currentTarget), "aria-current": String(model === current) },
+          {
+            onclick: (event) => choose(model, event.currentTarget),
+            "aria-current": String(model === current),
+          },
           html("span.target", {}, model.target),
           html("span", {}, tally(model.findings)),
         ),
@@ -465,7 +494,8 @@
       draw();
     };
     const placeholder = "Filter by rule, file, module or tensor";
-    return [switches, html("input", { type: "search", placeholder, "aria-label": placeholder, oninput })];
+    const search = { type: "search", placeholder, "aria-label": placeholder, oninput };
+    return [switches, html("input", search)];
   }
 
   const findings = models.flatMap((model) => model.findings);
@@ -473,6 +503,7 @@
     html("strong", {}, `${counted(data.failures.length, "model")} could not be checked`),
     list(data.failures),
   ];
+  const modelCount = models.length > 1 && ` · ${counted(models.length, "model")}`;
   const page = html(
     "div",
     {},
@@ -480,7 +511,7 @@
       "header",
       {},
       html("strong", {}, "torchvet"),
-      html("span.version", {}, data.version, models.length > 1 && ` · ${counted(models.length, "model")}`),
+      html("span.version", {}, data.version, modelCount),
       findings.length > 1 && controls(findings),
     ),
     failures && html("div.failures", {}, failures),

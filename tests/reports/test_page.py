@@ -138,7 +138,8 @@ def test_a_deep_model_gives_a_small_page(visit, tmp_path):
     tokens = torch.randint(64, (2, 8))
     path = saved(package.check(model, (tokens, tokens.clone()), static=True), tmp_path)
     assert path.stat().st_size < 250_000
-    page = visit(path)
+    page = visit(path, viewport={"width": 700, "height": 900})
+    assert max(line.bounding_box()["height"] for line in page.locator(".row").all()) < 50
     assert page.locator("*").count() < 1000
     finding = card(page, "range/missing-clamp")
     assert finding.locator(".step").count() <= 20

@@ -81,9 +81,18 @@ def test_uris_start_at_the_repository_from_any_of_its_folders(tmp_path):
 
 
 def test_an_installed_copy_stands_for_the_repositorys_package(tmp_path):
-    archive = archive_of(tmp_path / "env/site-packages/nets/net.py", "script", tmp_path)
+    model = write_module(tmp_path / "repository/own.py", OWN).Own()
+    model.net = write_module(tmp_path / "env/site-packages/nets/net.py").Net()
+    archive = save(model, EXAMPLE, "export", tmp_path)
     shutil.copytree(tmp_path / "env/site-packages/nets", tmp_path / "repository/src/nets")
     assert uri_of(result_of(check(archive, cwd=tmp_path / "repository"))) == "src/nets/net.py"
+
+
+@pytest.mark.parametrize("call", ["(p * 1).log()", "p.mul(1).rsqrt()", "p.reciprocal()"])
+def test_a_region_ends_with_the_method_call(call, tmp_path):
+    source = NET.replace("-torch.log(p)", f"{call} + 1")
+    run = check(archive_of(tmp_path / "net.py", "script", tmp_path, source), cwd=tmp_path)
+    assert call.lstrip("(") in marked(result_of(run)["locations"][0], tmp_path) in call
 
 
 def saved_run(report, path):
