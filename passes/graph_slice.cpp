@@ -118,9 +118,11 @@ class Slicer {
 
   GraphSlice along(const Values& path) && {
     slice_.path.push_back(0);
+    // To say that one operation is left out would take as much room as to show it.
+    const bool is_long = path.size() > kStepsBeforeFinding + 3;
     size_t skipped = 0;
     for (size_t i = 0; i < path.size(); ++i) {
-      if (i >= kStepsBeforeFinding && i + 2 < path.size()) {
+      if (is_long && i >= kStepsBeforeFinding && i + 2 < path.size()) {
         ++skipped;
         continue;
       }
@@ -196,13 +198,15 @@ class Slicer {
 
   void connect_inputs(size_t step, bool may_add) {
     size_t added = 0;
+    size_t unshown = 0;
     for (const Value* input : step == 0 ? inputs_of(end_) : inputs_of(*values_[step])) {
       if (indices_.count(input) != 0 || (may_add && added++ < kMostInputs)) {
         connect(step_of(*input), step);
-      } else if (!is_after_gap(step)) {
-        slice_.steps[step].has_unshown_inputs = true;
+      } else {
+        ++unshown;
       }
     }
+    slice_.steps[step].has_unshown_inputs = unshown > (is_after_gap(step) ? 1 : 0);
   }
 
   const Node& end_;

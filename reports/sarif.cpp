@@ -128,7 +128,7 @@ class SarifLog {
   /// there.
   const Frame* reviewed_frame(const Location& location) {
     const auto is_library = [&](const Frame& frame) {
-      return frame.is_inside_torch() || is_installed(sources_.repository_path(frame).string());
+      return frame.is_inside_torch() || sources_.is_installed(frame);
     };
     const Frame* inner = location.user_frame();
     if (inner == nullptr || !is_library(*inner)) return inner;

@@ -91,13 +91,13 @@ fs::path Sources::locate(const Frame& frame) const {
   const fs::path original = resolved(frame.file);
   const bool is_here = is_python_file(original);
   const fs::path& root = folders_[0];
-  if (is_here && is_below(original, root) && !is_installed(frame.file)) return original;
-
-  const std::string code =
-      frame.text.empty() && is_here ? numbered(read_lines(original), frame.line) : frame.text;
   const auto parts = parts_of(frame.file);
   // An installed file keeps its package's folders, so that no library passes for the user's code.
   const size_t package = parts.rend() - llvm::find_if(llvm::reverse(parts), is_package_folder);
+  if (is_here && is_below(original, root) && package == 0) return original;
+
+  const std::string code =
+      frame.text.empty() && is_here ? numbered(read_lines(original), frame.line) : frame.text;
   for (size_t first = package; first < (package > 0 ? package + 1 : parts.size()); ++first) {
     const std::string end = llvm::join(llvm::drop_begin(parts, first), "/");
     for (const fs::path& folder : {root, root / "src"}) {
@@ -159,8 +159,10 @@ fs::path Sources::repository_path(const fs::path& local) const {
   return folders_.empty() ? local : relative_if_below(resolved(local), repository_);
 }
 
-bool is_installed(const std::string& file) {
-  return llvm::any_of(parts_of(file), is_package_folder);
+bool Sources::is_installed(const Frame& frame) {
+  const fs::path& found = file_of(frame).path;
+  const std::string path = found.empty() ? frame.file : found.string();
+  return llvm::any_of(parts_of(path), is_package_folder);
 }
 
 std::string as_utf8(std::string_view text) {

@@ -44,6 +44,9 @@ class Sources {
   /// The same for a file of this machine.
   std::filesystem::path repository_path(const std::filesystem::path& local) const;
 
+  /// Whether pip or conda installed the file, and the first folder has no source for it.
+  bool is_installed(const Frame& frame);
+
  private:
   struct File {
     std::filesystem::path path;  ///< Empty if it is not on this machine.
@@ -58,9 +61,6 @@ class Sources {
   std::filesystem::path repository_;
   std::map<std::string, File> files_;
 };
-
-/// Whether pip or conda put the file there.
-bool is_installed(const std::string& file);
 
 /// Valid UTF-8, with each invalid byte replaced.
 std::string as_utf8(std::string_view text);

@@ -186,7 +186,7 @@ std::vector<IgnoreComment> IgnoreComments::at(const Location& location) {
   for (const Frame& frame : llvm::reverse(*location.stack)) {
     if (frame.line == 0 || frame.file.empty() || frame.is_inside_torch()) continue;
     llvm::append_range(found, at(frame));
-    if (!is_installed(frame)) break;
+    if (!sources_.is_installed(frame)) break;
   }
   return found;
 }

@@ -35,8 +35,8 @@ size_t end_of_expression(llvm::StringRef line, size_t begin, size_t end) {
   size_t at = begin;
   const auto goes_on = [](char c) { return c == '(' || c == '_' || llvm::isAlnum(c); };
   for (; at < line.size() && (at < end || depth > 0 || goes_on(line[at])); ++at) {
-    depth += static_cast<int>(line[at] == '(' || line[at] == '[') -
-             static_cast<int>(line[at] == ')' || line[at] == ']');
+    if (line[at] == '(' || line[at] == '[') ++depth;
+    if (depth > 0 && (line[at] == ')' || line[at] == ']')) --depth;
   }
   return at;
 }
