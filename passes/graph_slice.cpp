@@ -68,8 +68,8 @@ Values way_back(const Node& node, llvm::function_ref<bool(const Value&)> is_goal
     }
   };
   enqueue(inputs_of(node), nullptr);
-  for (size_t i = 0; i < queue.size(); ++i) {
-    const Value* value = queue[i];
+  for (size_t next = 0; next < queue.size();) {
+    const Value* value = queue[next++];
     if (!is_goal(*value)) {
       enqueue(inputs_of(*value), value);
       continue;

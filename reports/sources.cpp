@@ -88,7 +88,7 @@ bool Sources::may_show(const fs::path& path) const {
 fs::path Sources::locate(const Frame& frame) const {
   if (folders_.empty() || frame.file.size() > kLongestPath || llvm::is_contained(frame.file, 0))
     return {};
-  const fs::path original = resolved(frame.file);
+  fs::path original = resolved(frame.file);
   const bool is_here = is_python_file(original);
   const fs::path& root = folders_[0];
   const auto parts = parts_of(frame.file);
@@ -108,7 +108,8 @@ fs::path Sources::locate(const Frame& frame) const {
       if (shares_folder || llvm::any_of(read_lines(candidate), is_that_line)) return candidate;
     }
   }
-  return is_here ? original : fs::path();
+  if (!is_here) return {};
+  return original;
 }
 
 const Sources::File& Sources::file_of(const Frame& frame) {
