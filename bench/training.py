@@ -17,7 +17,6 @@ from typing import Any
 
 import torch
 import torchvet
-import torchvision  # type: ignore[import-untyped]
 import transformers
 from torch import nn
 
@@ -41,7 +40,8 @@ def mlp(batch: int) -> Built:
 
 
 def resnet18(batch: int) -> Built:
-    model = torchvision.models.resnet18(num_classes=10)
+    # Imported here, since the offline kit for GPUs has no room for it.
+    model = importlib.import_module("torchvision.models").resnet18(num_classes=10)
     return model, torch.randn(batch, 3, 112, 112), torch.randint(10, (batch,))
 
 

@@ -26,6 +26,11 @@ KernelDevice* kernel_for(c10::Device device) {
   return uses_aten_everywhere() ? nullptr : kernel_device(device);
 }
 
+void require_readable(const ProbeQueue& queue) {
+  TORCH_CHECK(queue.can_read(),
+              "torchvet cannot read its probes while a CUDA graph is being captured");
+}
+
 }  // namespace
 
 bool is_capturing(const at::Tensor& tensor) {
@@ -86,12 +91,13 @@ bool ProbeQueue::can_read() const {
 }
 
 std::vector<Reading> ProbeQueue::read_replay() {
-  TORCH_CHECK(can_read(), "torchvet cannot read its probes while a CUDA graph is being captured");
+  require_readable(*this);
   for (const auto& [device, probes] : devices_) probes->read(readings_);
   return readings_;
 }
 
 std::vector<Reading> ProbeQueue::read() {
+  require_readable(*this);
   const auto clear = llvm::make_scope_exit([&] {
     for (const auto& [device, probes] : devices_) probes->clear();
     readings_.clear();

@@ -52,6 +52,17 @@ def test_auto_says_that_it_took_the_cpu(archive):
     assert "reruns are on the CPU" in torchvet("check", archive, env=NO_GPU).stdout
 
 
+def test_the_report_is_the_same_when_the_cpu_is_probed_through_aten(tmp_path):
+    class Length(torch.nn.Linear):
+        def forward(self, x):
+            return super().forward(x).square().sum(1).sqrt() + x.log().sum(1)
+
+    path = save(Length(2, 2, bias=False), (torch.rand(3, 2),), "export", tmp_path)
+    report = torchvet("check", path, env=NO_GPU).stdout
+    assert report.count("confirmed:") == 2
+    assert torchvet("check", path, env=NO_GPU | {"TORCHVET_PROBES": "aten"}).stdout == report
+
+
 def test_python_refuses_a_device_that_is_not_there(archive):
     with pytest.raises(package.InputError, match="cannot run on cuda:99: .*; use"):
         package.check(archive, device=99)

@@ -7,6 +7,7 @@ torchvet. The git URL gives the last commit, and the wheel the working tree.
 import importlib.util
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -64,6 +65,8 @@ def try_install(python: Path) -> None:
         expect(FINDING, run(command, "check", target, cwd=folder, status=1))
     expect("GiB free", run(command, "devices", cwd=folder))
 
+    if shutil.which("nvcc"):
+        assert list(folder.glob("lib/python*/site-packages/torchvet/lib/libtorchvet_cuda.so"))
     (built_for,) = folder.glob("lib/python*/site-packages/torchvet/built_for.txt")
     built_for.write_text("2.1.0\n")
     run(python, "-c", "import torchvet", cwd=folder, status=1)

@@ -1,0 +1,76 @@
+"""`trap` and `watch` on the device."""
+
+import copy
+import inspect
+
+import pytest
+import torch
+import torchvet
+from gpu_harness import DEVICE, needs_device, waits_at_most
+from torch import nn
+
+pytestmark = needs_device
+
+
+class Risky(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer = nn.Linear(3, 3, bias=False)
+
+    def forward(self, x, y):
+        level = torch.log(x)  # forward
+        length = self.layer(y).square().sum(1).sqrt()  # backward
+        return (level.sum(1) * length).sum()
+
+
+def line_of(marker):
+    lines, first = inspect.getsourcelines(Risky)
+    return first + next(i for i, line in enumerate(lines) if marker in line)
+
+
+def full(value):
+    return torch.full((2, 3), value).to(DEVICE)
+
+
+each_fault = pytest.mark.parametrize(
+    ("x", "y", "marker"), [(-1.0, 1.0, "# forward"), (2.0, 0.0, "# backward")]
+)
+
+
+@each_fault
+def test_trap_names_the_line_on_leaving_the_block(x, y, marker):
+    model, x, y = Risky().to(DEVICE), full(x), full(y)
+    with pytest.raises(torchvet.NumericError) as raised, torchvet.trap(), waits_at_most(0):
+        model(x, y).backward()
+    assert raised.value.finding.line == line_of(marker)
+
+
+@each_fault
+def test_watch_raises_before_the_weights_are_ruined(x, y, marker):
+    model = Risky().to(DEVICE)
+    before = model.layer.weight.detach().cpu()
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    with pytest.raises(torchvet.NumericError) as raised, torchvet.watch(model, optimizer):
+        model(full(x), full(y)).backward()
+        optimizer.step()
+    assert raised.value.finding.line == line_of(marker)
+    assert model.layer.weight.cpu().equal(before)
+
+
+def test_watch_changes_nothing_and_waits_only_at_the_step():
+    plain = Risky()
+    watched, inputs = copy.deepcopy(plain).to(DEVICE), (full(2.0), full(1.0))
+
+    def train(model, optimizer):
+        for _ in range(5):
+            optimizer.zero_grad()
+            with waits_at_most(0):
+                model(*inputs).backward()
+            optimizer.step()
+        return model.layer.weight.cpu()
+
+    optimizer = torch.optim.SGD(watched.parameters(), lr=0.01)
+    with torchvet.watch(watched, optimizer) as watch:
+        weight = train(watched, optimizer)
+    assert watch.findings == []
+    assert weight.equal(train(plain.to(DEVICE), torch.optim.SGD(plain.parameters(), lr=0.01)))
