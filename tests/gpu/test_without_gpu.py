@@ -55,7 +55,8 @@ def test_auto_says_that_it_took_the_cpu(archive):
 def test_the_report_is_the_same_when_the_cpu_is_probed_through_aten(tmp_path):
     class Length(torch.nn.Linear):
         def forward(self, x):
-            return super().forward(x).square().sum(1).sqrt() + x.log().sum(1)
+            length = super().forward(x).square().sum(1).sqrt()
+            return length + (1 - x).log().sum(1)
 
     path = save(Length(2, 2, bias=False), (torch.rand(3, 2),), "export", tmp_path)
     report = torchvet("check", path, env=NO_GPU).stdout
