@@ -174,7 +174,9 @@ c10::IValue Archive::unpickle(const std::string& name, std::string_view pickle,
   check_pickle(pickle, Repeats::Visits);
   std::map<const void*, std::pair<std::string, size_t>> records;
   const auto check_dense = [&](const at::Tensor& tensor) {
-    const auto [record, size] = records[tensor.storage().data()];
+    auto [record, size] = records[tensor.storage().data()];
+    // One that `build` has made owns its memory.
+    if (tensor.is_cpu() && tensor.storage().resizable()) size = tensor.storage().nbytes();
     check_extent(tensor.sizes(), tensor.strides(), tensor.storage_offset(), tensor.itemsize(), size,
                  record);
   };

@@ -35,11 +35,14 @@ class Outline {
     return most - static_cast<double>(items_.size());
   }
 
+  std::vector<OddObject> odd_objects;
+
  private:
   struct Item {
     llvm::SmallVector<uint32_t, 2> parts;
     uint32_t height = 0;  ///< 0 until it is measured.
     double count = 1;
+    bool is_called = false;
   };
 
   /// A value that holds itself is never finished, and so counts as too deep.
@@ -82,14 +85,27 @@ class Outline {
     require(count < stack_.size());
     items_[stack_[stack_.size() - count - 1]].parts.append(stack_.end() - count, stack_.end());
     stack_.pop_back_n(count);
+    begins_.pop_back_n(count);
   }
 
   /// Replaces the top `count` values by a new one that holds them.
   void make(size_t count) {
     require(count <= stack_.size());
     stack_.insert(stack_.end() - count, items_.size());
+    begins_.push_back(at_);
     items_.emplace_back();
     fill(count);
+  }
+
+  /// Makes an object from a class or function, and its arguments or state.
+  void make_object(char code) {
+    require(stack_.size() >= 2);
+    const bool has_arguments = code == '\x81' && !items_[stack_.back()].parts.empty();
+    const bool follows_call = code == 'b' && items_[stack_.end()[-2]].is_called;
+    make(2);
+    items_.back().is_called = code == 'R' || has_arguments;
+    if (has_arguments) odd_objects.push_back({OddObject::NewWithArguments, begins_.back(), at_});
+    if (follows_call) odd_objects.push_back({OddObject::StateAfterCall, begins_.back(), at_});
   }
 
   void remember(uint32_t key) {
@@ -101,6 +117,7 @@ class Outline {
   void recall(uint32_t key) {
     require(key < length_ && memo_.count(key) != 0);
     stack_.push_back(memo_[key]);
+    begins_.push_back(at_);
   }
 
   /// Steps over the argument of an opcode that gives a value without parts.
@@ -125,6 +142,7 @@ class Outline {
 
   /// Ends at any opcode that is not listed, as the unpickler does.
   bool step() {
+    at_ = length_ - rest_.size();
     // clang-format off
     switch (const char code = take(1).front()) {
       case '\x80': take(1); break;                                  // PROTO
@@ -134,7 +152,8 @@ class Outline {
       case 'h': recall(number(1)); break;                           // BINGET
       case 'j': recall(number(4)); break;                           // LONG_BINGET
       case '\x85': case 'Q': make(1); break;                        // TUPLE1, BINPERSID
-      case '\x86': case '\x81': case 'R': case 'b': make(2); break; // TUPLE2, NEWOBJ, REDUCE, BUILD
+      case '\x86': make(2); break;                                  // TUPLE2
+      case '\x81': case 'R': case 'b': make_object(code); break;    // NEWOBJ, REDUCE, BUILD
       case '\x87': make(3); break;                                  // TUPLE3
       case 't': case 'l': case 'd': make(take_mark()); break;       // TUPLE, LIST, DICT
       case 'a': fill(1); break;                                     // APPEND
@@ -150,8 +169,10 @@ class Outline {
 
   llvm::StringRef rest_;
   size_t length_;
+  size_t at_ = 0;
   std::vector<Item> items_;
   llvm::SmallVector<uint32_t> stack_;
+  llvm::SmallVector<size_t> begins_;  ///< Of the first part of each value on the stack.
   llvm::SmallVector<size_t> marks_;
   llvm::DenseMap<uint32_t, uint32_t> memo_;
 };
@@ -164,6 +185,10 @@ void check_pickle(std::string_view pickle, Repeats repeats) {
         format("its lists and dicts repeat more than {0} values; save it without the repeats",
                static_cast<int64_t>(kMostRepeatedValues)));
   }
+}
+
+std::vector<OddObject> find_odd_objects(std::string_view pickle) {
+  return Outline(pickle).odd_objects;
 }
 
 }  // namespace torchvet

@@ -2,13 +2,15 @@
 
 import collections
 import dataclasses
+import pathlib
+import subprocess
 import sys
 
 import numpy
 import pytest
 import torch
 from archives import Net, ir_of, refusal, saved, with_example
-from harness import FORMS, check_file
+from harness import BIN, FORMS, check_file
 from torch import nn
 
 
@@ -45,6 +47,10 @@ PACKINGS = {
     "ordered dict": lambda x, w: collections.OrderedDict(weight=w, x=x),
     "user dict": lambda x, w: collections.UserDict(weight=w, x=x),
     "dataclass": Batch,
+    "namedtuple": Named,
+    "arrays": lambda x, w: (x.numpy(), w.numpy()),
+    "arrays in a namedtuple": lambda x, w: Named(x.numpy(), w),
+    "arrays in a dict": lambda x, w: {"n": numpy.int64(3), "x": x.numpy(), "weight": w.numpy()},
     "parameters": lambda x, w: (nn.Parameter(x), with_attribute(nn.Parameter(w))),
     "attributes": lambda x, w: (with_attribute(x), w.requires_grad_()),
     "views": lambda x, w: (torch.cat([x, x], 1)[:, 4:], w[:1].expand(3, 1)),
@@ -64,6 +70,34 @@ def test_dataclass_of_the_script_that_saved_it(archive, tmp_path, monkeypatch):
     monkeypatch.setattr(sys.modules["__main__"], "Batch", Batch, raising=False)
     example = Batch(torch.full((3, 4), -7.0), torch.ones(3, 1))
     assert "[-70, 70]" in ir_of(archive, *with_example(tmp_path, example))
+
+
+class Echo(nn.Module):
+    def forward(self, pair: Named, scale: float):
+        return pair.x.clone(), pair.weight.clone(), torch.ones(1) * scale
+
+
+@pytest.mark.parametrize(
+    "array",
+    [
+        numpy.arange(-3, 3, dtype=numpy.float32).reshape(2, 3) / 7,
+        numpy.asfortranarray(numpy.arange(24.0).reshape(2, 3, 4)),
+        numpy.arange(-300, 300, dtype=numpy.int64)[::7],
+        numpy.arange(5, dtype=">i4"),
+        numpy.arange(256, dtype=numpy.uint8),
+        numpy.array([True, False]),
+        numpy.array(1.5, dtype=numpy.float16),
+        numpy.zeros((0, 2), dtype=numpy.float32),
+    ],
+    ids=lambda array: f"{array.dtype}{array.shape}",
+)
+def test_arrays_keep_their_values(array, tmp_path):
+    path = saved(Echo(), (), "script", tmp_path)
+    torch.save((Named(array, array), numpy.float32(0.25)), tmp_path / "given.pt")
+    subprocess.run([BIN / "rerun", path, "given.pt", "0", "result.pt"], cwd=tmp_path, check=True)
+    expected = torch.from_numpy(array.astype(array.dtype.newbyteorder("=")))
+    outputs = torch.load(tmp_path / "result.pt", weights_only=False)[0]
+    torch.testing.assert_close(outputs, [expected, expected, torch.tensor([0.25])], rtol=0, atol=0)
 
 
 def test_one_tensor_as_the_example(tmp_path):
@@ -88,8 +122,8 @@ X, W = torch.zeros(3, 4), torch.ones(3, 1)
         ((X, "heavy"), "`weight`"),
         ((torch.zeros(3, 5), W), "5"),
         ((X.long(), W), "int64|Long"),
-        (Named(X, W), "Named"),
-        ((X.numpy(), W), "numpy"),
+        ((X, pathlib.PurePosixPath("a")), "PurePosixPath"),
+        (Batch(X, numpy.array(["a"])), "NumPy array of U1"),
         (nn.Linear(4, 4), "example"),
     ],
 )
