@@ -50,12 +50,15 @@ Model prepare(const Target& target, const CheckOptions& options, Recording& reco
   return model;
 }
 
+bool is_selected(const Finding& finding, const CheckOptions& options) {
+  return llvm::is_contained(options.rules, find_rule(finding.rule->name));
+}
+
 void collect(std::deque<Suspicion> suspicions, const Graph& graph, const Facts* facts,
              const CheckOptions& options, Report& report) {
   for (Suspicion& suspicion : suspicions) {
-    const bool selected =
-        llvm::is_contained(options.rules, find_rule(suspicion.finding.rule->name));
-    if (!selected || suspicion.standing == Standing::Silent) continue;
+    if (!is_selected(suspicion.finding, options) || suspicion.standing == Standing::Silent)
+      continue;
     suspicion.finding.slice = slice_behind(suspicion, graph, facts);
     report.findings.push_back(std::move(suspicion.finding));
   }
@@ -66,6 +69,19 @@ std::vector<const Rule*> rules_about(Subject subject, const CheckOptions& option
   llvm::copy_if(options.rules, std::back_inserter(rules),
                 [&](const Rule* rule) { return rule->subject == subject; });
   return rules;
+}
+
+/// A rule that is switched off still explains its faults, or a rerun would report them under
+/// another. No search is spent on them.
+std::deque<Suspicion> suspect_values(PassManager& passes, const CheckOptions& options) {
+  const std::vector<const Rule*> chosen = rules_about(Subject::Values, options);
+  std::deque<Suspicion> suspicions = run_rules(
+      passes, chosen.empty() || options.is_static ? chosen : rules_about(Subject::Values, {}));
+  for (Suspicion& suspicion : suspicions) {
+    if (!is_selected(suspicion.finding, options))
+      suspicion.standing = std::max(suspicion.standing, Standing::Excused);
+  }
+  return suspicions;
 }
 
 /// A run on the CPU cannot tell `device=x.device` from no device.
@@ -136,7 +152,7 @@ Report analyse_and_run(const Target& target, const CheckOptions& options,
   require_frozen_tensors(model.graph.tensors, options.settings);
   ModelOracle oracle(model);
   PassManager passes(model.graph, options.settings, &oracle);
-  std::deque<Suspicion> suspicions = run_rules(passes, rules_about(Subject::Values, options));
+  std::deque<Suspicion> suspicions = suspect_values(passes, options);
   Report report{.target = target.name,
                 .coverage = measure_coverage(passes),
                 .assumptions = state_assumptions(passes),
@@ -151,8 +167,13 @@ Report analyse_and_run(const Target& target, const CheckOptions& options,
       if (!target.live) return archive_executor(probes, model, place);
       return std::make_unique<LiveExecutor>(probes, model.graph, *target.live, recording);
     };
-    if (!options.witness_dir.empty())
-      rerun.keep_witness = std::bind_front(keep_witness, target.name, options.witness_dir);
+    if (!options.witness_dir.empty()) {
+      rerun.keep_witness = [&](const Finding& finding, const std::string& bytes) {
+        return is_selected(finding, options)
+                   ? keep_witness(target.name, options.witness_dir, finding, bytes)
+                   : "";
+      };
+    }
     llvm::append_range(report.notices, batch.empty()
                                            ? search_witnesses(suspicions, model, passes, rerun)
                                            : run_batch(batch, suspicions, model, passes, rerun));
