@@ -40,6 +40,7 @@ endif()
 function(torchvet_library folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   list(FILTER sources EXCLUDE REGEX "/(main|finding)\\.cpp$")
+  list(REMOVE_ITEM sources ${request_sources})
   add_library(torchvet_${folder} STATIC ${sources})
   target_link_libraries(torchvet_${folder} PUBLIC ${ARGN})
 endfunction()
@@ -57,15 +58,21 @@ torchvet_library(runtime torchvet_bridge torchvet_passes hwy::hwy ${CMAKE_DL_LIB
 # By flag and not by path, so that the OpenMP library is the one that LibTorch has loaded.
 target_compile_options(torchvet_runtime PUBLIC ${OpenMP_CXX_FLAGS})
 target_link_options(torchvet_runtime PUBLIC ${OpenMP_CXX_FLAGS})
-torchvet_library(driver torchvet_frontend torchvet_runtime torchvet_reports CLI11::CLI11
-  tomlplusplus)
+
+# The part of the driver that reads what is asked for. It has no LibTorch, and so starts at once.
+set(request_sources arguments.cpp configuration.cpp files.cpp option_table.cpp options.cpp
+  request.cpp settings_file.cpp spelling.cpp targets.cpp terminal.cpp)
+list(TRANSFORM request_sources PREPEND ${PROJECT_SOURCE_DIR}/driver/)
+add_library(torchvet_request STATIC ${request_sources})
+target_link_libraries(torchvet_request PUBLIC torchvet_passes torchvet_reports
+  PRIVATE CLI11::CLI11 tomlplusplus)
+torchvet_library(driver torchvet_request torchvet_frontend torchvet_runtime)
 set_source_files_properties(driver/options.cpp PROPERTIES
   COMPILE_DEFINITIONS TORCHVET_VERSION="${PROJECT_VERSION}")
 
-# The command calls nothing in LibTorch, so --as-needed leaves that out. Its engine has it.
 add_executable(torchvet driver/main.cpp)
 add_executable(torchvet-engine driver/engine/main.cpp)
-target_link_libraries(torchvet PRIVATE torchvet_driver)
+target_link_libraries(torchvet PRIVATE torchvet_request)
 target_link_libraries(torchvet-engine PRIVATE torchvet_driver)
 target_compile_definitions(torchvet PRIVATE ENGINE_NAME="$<TARGET_FILE_NAME:torchvet-engine>")
 add_dependencies(torchvet torchvet-engine)

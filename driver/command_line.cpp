@@ -31,7 +31,8 @@ class Command {
  public:
   Command(const Request& request, const PythonHost& python)
       : given_(request.given),
-        common_(request.configuration.common()),
+        configuration_(request.configuration),
+        common_(configuration_.common()),
         python_(python),
         jobs_(request.jobs()) {
     llvm::for_each(request.idle_sections(jobs_), complain);
@@ -46,7 +47,7 @@ class Command {
   }
 
  private:
-  using Work = std::string (Command::*)(const Target&, CheckOptions) const;
+  using Work = std::string (Command::*)(const Target&, const CheckOptions&) const;
 
   /// Does the work for each model in a worker, and says why if it cannot be done.
   std::vector<TaskResult> run_jobs(Work work) {
@@ -82,13 +83,16 @@ class Command {
     if (is_live) dup2(STDERR_FILENO, STDOUT_FILENO);
     try {
       return (this->*work)({job.target, is_live ? python_.load(job.target) : nullptr}, options);
+    } catch (const InputError& error) {
+      throw InputError(configuration_.with_origin(error.what()));
     } catch (const ModelError& error) {
       throw InputError(
           format("the model raises on its example ({0}); make it run first", error.what()));
     }
   }
 
-  std::string check_one(const Target& target, CheckOptions options) const {
+  std::string check_one(const Target& target, const CheckOptions& chosen) const {
+    CheckOptions options = chosen;
     Progress progress;
     options.interrupted = &Interruption::flag();
     options.show_progress = [&](const std::string& text) {
@@ -98,7 +102,7 @@ class Command {
                                             : check(target, options));
   }
 
-  std::string describe(const Target& target, CheckOptions options) const {
+  std::string describe(const Target& target, const CheckOptions& options) const {
     if (given_.command == "inspect")
       return (given_.show_ir ? print_ir : list_tensors)(target, options);
     const size_t results =
@@ -150,6 +154,7 @@ class Command {
   }
 
   const Arguments& given_;
+  const Configuration& configuration_;
   const Choices& common_;
   const PythonHost& python_;
   std::vector<Job> jobs_;

@@ -1,6 +1,9 @@
 #include "driver/configuration.h"
 
+#include <llvm/ADT/STLExtras.h>
+
 #include "ir/error.h"
+#include "ir/text.h"
 
 namespace torchvet {
 
@@ -21,6 +24,18 @@ Choices Configuration::for_model(const std::string& target, bool has_example) co
     if (file_.matches(section.pattern, target)) layers.push_back(&section.options);
   }
   return choose(layers, has_example);
+}
+
+std::string Configuration::with_origin(const std::string& complaint) const {
+  const std::string option = llvm::StringRef(complaint).ltrim('-').split(' ').first.str();
+  const auto gives_it = [&](const Layer& layer) {
+    return layer.contains(option) && !layer.at(option).empty();
+  };
+  const auto section_gives_it = [&](const auto& section) { return gives_it(section.options); };
+  const bool is_from_file = !gives_it(given_) && (gives_it(file_.options) ||
+                                                  llvm::any_of(file_.sections, section_gives_it));
+  return is_from_file ? format("{0} (it is set in {1})", complaint, file_.path.string())
+                      : complaint;
 }
 
 Choices Configuration::choose(const std::vector<const Layer*>& from_file, bool has_example) const {

@@ -20,6 +20,9 @@ class Configuration {
   /// A model that has its own example takes none from the settings file.
   Choices for_model(const std::string& target, bool has_example) const;
 
+  /// Adds the file's name to a model's complaint about an option that only the file gives.
+  std::string with_origin(const std::string& complaint) const;
+
  private:
   Choices choose(const std::vector<const Layer*>& from_file, bool has_example) const;
 

@@ -120,8 +120,9 @@ Strings split(const Strings& texts, char separator) {
   return parts;
 }
 
-void apply(const Option& option, const Strings& values, Choices& choices) {
+void apply(const Option& option, Strings values, Choices& choices) {
   if (option.kind == Flag || option.kind == Choice) {
+    values[0] = llvm::StringRef(values[0]).trim().lower();
     const Strings words = split({option.kind == Flag ? "true|false" : option.form}, '|');
     if (!llvm::is_contained(words, values[0])) {
       throw InputError(format("--{0} cannot be `{1}`; did you mean {2}? It takes {3}", option.name,

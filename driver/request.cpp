@@ -1,6 +1,5 @@
 #include "driver/request.h"
 
-#include <glob.h>
 #include <llvm/ADT/STLExtras.h>
 #include <llvm/ADT/StringSet.h>
 
@@ -23,10 +22,8 @@ bool is_folder(const std::string& target) {
 Strings expanded(const Strings& patterns) {
   Strings paths;
   for (const std::string& pattern : patterns) {
-    glob_t found{};
-    glob(pattern.c_str(), GLOB_NOCHECK, nullptr, &found);
-    paths.insert(paths.end(), found.gl_pathv, found.gl_pathv + found.gl_pathc);
-    globfree(&found);
+    const Strings matches = files_matching(pattern);
+    llvm::append_range(paths, matches.empty() ? Strings{pattern} : matches);
   }
   return paths;
 }

@@ -49,8 +49,12 @@ class Reader {
     }
     const toml::node* own = own_table(document);
     if (own == nullptr && is_shared) return std::nullopt;
-    if (!is_shared && own != nullptr && document.size() > 1)
-      refuse(*own, "settings stand both inside and outside [tool.torchvet]; keep to one place");
+    for (const auto& [key, node] : in_file_order(document)) {
+      const bool is_setting =
+          find_option(key) != nullptr || has_word("targets exclude models", key);
+      if (!is_shared && own != nullptr && is_setting)
+        refuse(*node, format("`{0}` stands outside [tool.torchvet]; move it there", key));
+    }
     read_top(own == nullptr ? document : table_of("tool.torchvet", *own));
     return std::move(file_);
   }

@@ -1,5 +1,6 @@
 #include "driver/targets.h"
 
+#include <glob.h>
 #include <llvm/ADT/STLExtras.h>
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/Endian.h>
@@ -73,6 +74,29 @@ std::string name_within(const fs::path& folder, const std::string& target) {
   if (*inside.begin() == "..")
     inside = fs::proximate(path.parent_path(), base, unreadable) / path.filename();
   return inside.lexically_normal().string();
+}
+
+std::vector<std::string> files_matching(const std::string& pattern) {
+  glob_t found{};
+  const size_t stars = pattern.find("**");
+  const std::string start = stars == std::string::npos ? pattern : pattern.substr(0, stars) + "*";
+  glob(start.c_str(), 0, nullptr, &found);
+  std::vector<std::string> matches(found.gl_pathv, found.gl_pathv + found.gl_pathc);
+  globfree(&found);
+  if (stars == std::string::npos) return matches;
+
+  std::string rest = llvm::StringRef(pattern).drop_front(stars + 2).ltrim('/').str();
+  if (rest.empty()) return {pattern.substr(0, stars) + "."};
+  if (pattern[stars + 2] != '/') rest.insert(0, "*");
+  std::vector<std::string> paths;
+  for (const std::string& match : matches) {
+    std::error_code unreadable;
+    if (fs::is_directory(fs::symlink_status(match, unreadable)) && !is_environment(match))
+      llvm::append_range(paths, files_matching(match + "/**/" + rest));
+  }
+  llvm::append_range(paths, files_matching(pattern.substr(0, stars) + rest));
+  std::ranges::sort(paths);
+  return paths;
 }
 
 std::vector<std::string> archives_in(const std::string& folder) {

@@ -19,6 +19,9 @@ std::string target_from(const std::filesystem::path& folder, const std::string& 
 /// that has no file keeps its name.
 std::string name_within(const std::filesystem::path& folder, const std::string& target);
 
+/// Sorted. `**` stands for any number of folders.
+std::vector<std::string> files_matching(const std::string& pattern);
+
 /// The models at any depth below a folder, sorted. Checkpoints and examples are left out, and so
 /// are hidden folders and Python environments. A damaged archive is kept, so that it is reported.
 /// Throws InputError if there is none.

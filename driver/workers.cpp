@@ -39,6 +39,9 @@ std::string message_of(const Task& task) {
   } catch (const std::bad_alloc&) {
     return kOutOfMemory + std::string(1, kFailure);
   } catch (const std::exception& error) {
+    // LibTorch's allocator throws its general error.
+    if (llvm::StringRef(error.what()).contains("can't allocate memory"))
+      return kOutOfMemory + std::string(1, kFailure);
     return format("torchvet failed ({0}); please report this", first_line(error.what())) + kFailure;
   } catch (...) {
     return "the model's code ended the check; make it run on its own first" +

@@ -49,6 +49,8 @@ Checked run_check(const py::object& model, const py::object& example, const Laye
     review.save();
     return {std::move(report), describe_tool(choices.check), choices.failing_level,
             review.sources()};
+  } catch (const InputError& error) {
+    throw InputError(configuration.with_origin(error.what()));
   } catch (const ModelError&) {
     throw py::error_already_set(live->last_error.value());
   }

@@ -1,23 +1,30 @@
-"""Starts the `torchvet` program without importing torch, which takes longer than most checks."""
+"""Starts the `torchvet` program without importing torch, which takes longer than most checks.
+
+Even pathlib and typing would make `--help` take half as long again.
+"""
 
 import importlib.util
 import os
 import sys
-from pathlib import Path
 
 
-def folder_of(package: str) -> Path:
+def folder_of(package: str) -> str:
     spec = importlib.util.find_spec(package)
     if spec is None or spec.origin is None:
         raise ImportError(
             f"torchvet needs {package}, which is not installed; pip install {package}"
         )
-    return Path(spec.origin).parent
+    return os.path.dirname(spec.origin)
+
+
+def read(package: str, name: str) -> str:
+    with open(os.path.join(folder_of(package), name), encoding="utf-8") as file:
+        return file.read()
 
 
 def require_matching_torch(installed: str) -> None:
     """LibTorch keeps no stable ABI, so only the release that was compiled against will do."""
-    built_for = (folder_of("torchvet") / "built_for.txt").read_text().strip()
+    built_for = read("torchvet", "built_for.txt").strip()
     if installed.partition("+")[0] != built_for.partition("+")[0]:
         raise ImportError(
             f"torchvet was built for torch {built_for}, but torch {installed} is installed. "
@@ -28,13 +35,12 @@ def require_matching_torch(installed: str) -> None:
 
 def main() -> None:
     try:
-        torch = folder_of("torch")
-        version: dict[str, str] = {}
-        exec((torch / "version.py").read_text(), version)
-        require_matching_torch(version["__version__"])
+        lines = read("torch", "version.py").splitlines()
+        assigned = next(line for line in lines if line.startswith("__version__"))
+        require_matching_torch(assigned.partition("=")[2].strip(" '\""))
     except ImportError as error:
         print(f"torchvet: {error}", file=sys.stderr)
         sys.exit(2)
-    libraries = [str(torch / "lib"), *filter(None, [os.environ.get("LD_LIBRARY_PATH")])]
+    libraries = [f"{folder_of('torch')}/lib", *filter(None, [os.environ.get("LD_LIBRARY_PATH")])]
     os.environ.update(LD_LIBRARY_PATH=os.pathsep.join(libraries), TORCHVET_PYTHON=sys.executable)
-    os.execv(folder_of("torchvet") / "bin" / "torchvet", sys.argv)
+    os.execv(f"{folder_of('torchvet')}/bin/torchvet", sys.argv)

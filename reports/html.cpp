@@ -71,6 +71,8 @@ class PageData {
             {"findings", std::move(findings)},
             {"risky", report.coverage.risky_operations},
             {"proved", report.coverage.proved_safe},
+            {"inBaseline", report.in_baseline},
+            {"ignored", report.ignored_by_comment},
             {"unmodelled", report.coverage.unmodelled_operators},
             {"assumptions", report.assumptions},
             {"notices", report.notices},

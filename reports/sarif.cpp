@@ -90,6 +90,8 @@ class SarifLog {
     coverage_.push_back({{"target", report.target},
                          {"riskyOperations", report.coverage.risky_operations},
                          {"provedSafe", report.coverage.proved_safe},
+                         {"inBaseline", report.in_baseline},
+                         {"ignoredByComment", report.ignored_by_comment},
                          {"unmodelledOperators", report.coverage.unmodelled_operators}});
   }
 

@@ -115,7 +115,7 @@ void read_comment(StringRef text, unsigned line, std::span<const std::string> ru
     const std::string verb = take_word(rest, "-_").lower();
     const bool has_list = rest.ltrim().take_front() == "[" || rest.take_front() == "=";
     // Without the colon, it may be a sentence about torchvet.
-    if (!has_colon && !has_list && !(before.back() == '#' && rest.trim().empty())) continue;
+    if (!has_colon && !has_list && (before.back() != '#' || !rest.trim().empty())) continue;
     IgnoreComment comment{.line = line};
     if (verb == "ignore") {
       read_rules(rest, rule_names, comment);

@@ -419,6 +419,8 @@
     const hidden = model.findings.length - shown.length;
     const unmodelled = model.unmodelled.map((name) => `\`${name}\``).join(", ");
     const coverage = [
+      model.inBaseline > 0 ? `${model.inBaseline} in the baseline; ` : "",
+      model.ignored > 0 ? `${model.ignored} ignored by comment; ` : "",
       model.proved.toLocaleString("en"),
       ` of ${counted(model.risky, "risky operation")} proved safe; `,
       prose(unmodelled ? `no model for ${unmodelled}` : "every operator modelled"),

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import torchvet
-from review_harness import BLOCKED, LOG, rules_of
+from review_harness import BLOCKED, LOG, MODEL, rules_of
 
 KNOWN = "--baseline", "known.json"
 UPDATE = *KNOWN, "--update-baseline"
@@ -30,6 +30,7 @@ def test_known_findings_are_counted_and_a_new_one_fails(project):
     project.save()
     report = project.check("net.pt", *KNOWN)
     assert (report.status, [finding.line for finding in report.findings]) == (1, [13])
+    assert report.coverage["inBaseline"] == 2
 
 
 def test_moved_lines_and_another_working_directory_change_nothing(project):
@@ -51,6 +52,7 @@ def test_an_update_replaces_only_what_was_checked(project):
     project.run("check", ".", *UPDATE)
     project.edit("torch.log(x)", "x")
     project.save("a.pt")
+    project.write("model.py", MODEL)
     project.write("b.pt", "damaged")
     assert project.run("check", "a.pt", "b.pt", *UPDATE, "--select", "range").returncode == 2
     assert listed(project) == {"a.pt": [BLOCKED], "b.pt": [BLOCKED, LOG], "c.pt": [BLOCKED, LOG]}

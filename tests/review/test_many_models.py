@@ -171,6 +171,19 @@ def test_an_archive_that_hangs_or_dies_in_libtorch_gives_status_2(project):
     assert "slow.pt: checking it crashed (CPU time limit exceeded)" in done.stderr
 
 
+def test_an_archive_that_needs_too_much_memory_stops_no_other(project):
+    project.save("large.pt")
+    project.save("small.pt")
+    project.write("torchvet.toml", '[models."large.pt"]\ninput.x = "float32[2000000000,4]"')
+
+    def limit_memory():
+        resource.setrlimit(resource.RLIMIT_DATA, (16 << 30, 16 << 30))
+
+    done = project.run("check", ".", "--format", "sarif", preexec_fn=limit_memory)
+    assert (done.returncode, targets_of(done)) == (2, ["small.pt"])
+    assert "large.pt: it ran out of memory" in done.stderr
+
+
 def test_after_ctrl_c_nothing_starts_and_a_second_ends_the_workers(project):
     project.write("model.py", MODEL + TROUBLE)
     project.save()

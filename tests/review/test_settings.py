@@ -36,10 +36,11 @@ def test_settings_of_version_1_open(project):
     "content",
     [
         '\ufeffignore = ["gradient"]\r\n[range]\r\nx = [0.5, 1]  # größer\r\n',
-        "ignore = 'nan, gradient'\nrange.x = '0.5:1'\nfail_on = 'note'",
-        '[tool.torchvet]\nselect = "range"\nrange = ["x=0.5:1"]',
+        "ignore = 'nan, gradient'\nrange.x = '0.5:1'\nfail_on = 'Note'",
+        '[tool.other]\na = 1\n[tool.torchvet]\nselect = "range"\nrange = ["x=0.5:1"]',
         "[models.net.pt]\nignore = ['gradient/*']\nrange = { x = [0.5, inf] }",
-        "range.x = [-1, 1]\n[models.'./*.pt']\nrange.x = [1, 2]\n[models.'**/net.pt']\nfrozen='body'",
+        "range.x = [-1, 1]\n[models.'./*.pt']\nrange.x = [1, 2]\n[models.'**/net.pt']\n"
+        "frozen = 'body'",
     ],
 )
 def test_ways_to_write_the_same_settings(project, content):
@@ -75,6 +76,16 @@ def test_the_command_line_wins(project):
     assert verdicts == ["possible", "confirmed"]
 
 
+def test_an_ignored_fault_does_not_come_back_under_another_rule(project):
+    project.save()
+    torch.save(-torch.ones(3, 4), "bad.pt")
+    for example in ((), ("--example", "bad.pt")):
+        assert (
+            project.check("net.pt", "--select", "nan", "--witness-dir", "kept", *example).all == []
+        )
+    assert not Path("kept").exists()
+
+
 def test_paths_are_relative_to_the_file(project):
     project.save()
     torch.save(-torch.ones(3, 4), project.write("ci/batch.pt", ""))
@@ -82,6 +93,16 @@ def test_paths_are_relative_to_the_file(project):
     assert LOG in project.rules("--config", "ci/vet.toml")
     (witness,) = Path("ci/kept").iterdir()
     assert torch.load(witness)["inputs"][0].equal(-torch.ones(3, 4))
+
+
+@pytest.mark.parametrize("pattern", ["out/**/*.pt", "**/*.pt", "out/**.pt", "out/**", "out/"])
+def test_targets_are_found_at_any_depth(project, pattern):
+    names = ["out/a.pt", "out/b/c/d.pt", "out/b/e.pt"]
+    for name in names:
+        project.save(name)
+    project.write("torchvet.toml", f"targets = ['{pattern}']\nstatic = true")
+    covered = project.check().sarif["runs"][0]["properties"]["coverage"]
+    assert [model["target"] for model in covered] == names
 
 
 def test_python_reads_the_same_file(project):
@@ -123,6 +144,7 @@ def test_python_reads_the_same_file(project):
         ("update-baseline = true", "give --update-baseline on the command line"),
         ("fail-on = 'note'\nfail_on = 'error'", ":2: `fail-on` is set twice"),
         ("[tool.torch-vet]\nstatic = true", "did you mean [tool.torchvet]?"),
+        ("static = true\n[tool.torchvet]", ":1: `static` stands outside [tool.torchvet]"),
         ("version = 2\nfuture = 1", "upgrade"),
         ("\nweights = saved", ":2: it is not valid TOML"),
         ("static = true".encode("utf-16"), "UTF-8"),
@@ -150,6 +172,14 @@ def test_frozen_must_match_a_parameter(project):
     for subject in (["net.pt"], project.build()):
         with pytest.raises(torchvet.InputError, match=re.escape(says)):
             torchvet.check(*subject, frozen="bodi")
+
+
+def test_a_setting_that_does_not_fit_the_model_names_its_file(project):
+    project.save()
+    project.write("torchvet.toml", "range.image = [0, 1]")
+    assert "(it is set in torchvet.toml)" in project.refusal("net.pt")
+    with pytest.raises(torchvet.InputError, match="`image`.* set in torchvet.toml"):
+        torchvet.check(*project.build())
 
 
 def test_the_manual_has_every_option_and_its_settings_work(project):
