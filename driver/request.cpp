@@ -74,6 +74,8 @@ std::vector<Job> Request::jobs() const {
         if (!seen.insert(name_within(".", model)).second) continue;
         const bool has_example = names_function(model) || !given.batches.empty();
         all.push_back({model, configuration.for_model(model, has_example)});
+        // The settings' `static` is for `check`.
+        if (given.command == "run") all.back().choices.check.is_static = false;
       }
     } catch (const InputError& error) {
       all.push_back({target, configuration.common(), error.what()});

@@ -49,11 +49,10 @@ class Reader {
     }
     const toml::node* own = own_table(document);
     if (own == nullptr && is_shared) return std::nullopt;
-    for (const auto& [key, node] : in_file_order(document)) {
-      const bool is_setting =
-          find_option(key) != nullptr || has_word("targets exclude models", key);
-      if (!is_shared && own != nullptr && is_setting)
-        refuse(*node, format("`{0}` stands outside [tool.torchvet]; move it there", key));
+    for (const Entry& entry : in_file_order(document)) {
+      if (!is_shared && own != nullptr && is_setting(entry))
+        refuse(*entry.second,
+               format("`{0}` stands outside [tool.torchvet]; move it there", entry.first));
     }
     read_top(own == nullptr ? document : table_of("tool.torchvet", *own));
     return std::move(file_);
@@ -74,9 +73,10 @@ class Reader {
     if (tools == nullptr) return nullptr;
     if (tools->contains("torchvet")) return tools->get("torchvet");
     for (const auto& [name, node] : *tools) {
-      std::string typed = llvm::StringRef(name.str()).lower();
-      if (llvm::StringRef(typed).edit_distance("torchvet") <= 1 ||
-          std::ranges::is_permutation(typed, std::string_view("torchvet"))) {
+      const std::string typed = llvm::StringRef(name.str()).lower();
+      const bool is_near = llvm::StringRef(typed).edit_distance("torchvet") <= 1 ||
+                           std::ranges::is_permutation(typed, std::string_view("torchvet"));
+      if (is_near && node.is_table() && llvm::any_of(in_file_order(*node.as_table()), is_setting)) {
         refuse(node, format("[tool.{0}] is not read; did you mean [tool.torchvet]?", name.str()));
       }
     }
@@ -124,6 +124,10 @@ class Reader {
            llvm::any_of(in_file_order(*node.as_table()), [](const Entry& entry) {
              return find_option(entry.first) != nullptr || is_header(*entry.second);
            });
+  }
+
+  static bool is_setting(const Entry& entry) {
+    return find_option(entry.first) != nullptr || has_word("targets exclude models", entry.first);
   }
 
   static const Option* find_option(std::string key) {

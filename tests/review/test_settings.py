@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 import torchvet
-from harness import ROOT
+from harness import ROOT, Report
 from review_harness import BLOCKED, LOG, rules_of
 
 
@@ -52,7 +52,7 @@ def test_ways_to_write_the_same_settings(project, content):
 def test_the_nearest_file_with_settings_counts_up_to_the_repository(project):
     path = project.save()
     project.write("pyproject.toml", '[tool.ruff]\nfix = 1\n[tool.torchvet]\nignore = ["range"]')
-    project.write("sub/pyproject.toml", '[project]\nname = "sub"')
+    project.write("sub/pyproject.toml", '[project]\nname = "sub"\n[tool.torchnet]\na = 1')
     project.write("sub/deep/pyproject.toml", "{{ a template }}")
     assert project.rules(path, cwd="sub/deep") == {BLOCKED}
     assert project.rules(path, "--no-config") == {BLOCKED, LOG}
@@ -84,6 +84,14 @@ def test_an_ignored_fault_does_not_come_back_under_another_rule(project):
             project.check("net.pt", "--select", "nan", "--witness-dir", "kept", *example).all == []
         )
     assert not Path("kept").exists()
+
+
+def test_a_checked_run_takes_the_settings_and_is_never_static(project):
+    project.save()
+    project.write("torchvet.toml", "static = true\nselect = 'range'")
+    torch.save(-torch.ones(3, 4), "bad.pt")
+    report = Report(project.run("run", "net.pt", "--example", "bad.pt", "--format", "sarif"))
+    assert [(found.rule, found.verdict) for found in report.findings] == [(LOG, "confirmed")]
 
 
 def test_paths_are_relative_to_the_file(project):
