@@ -87,7 +87,7 @@ std::vector<std::string> files_matching(const std::string& pattern) {
 
   std::string rest = llvm::StringRef(pattern).drop_front(stars + 2).ltrim('/').str();
   if (rest.empty()) return {pattern.substr(0, stars) + "."};
-  if (pattern[stars + 2] != '/') rest.insert(0, "*");
+  if (pattern[stars + 2] != '/') rest = pattern.substr(stars + 1);
   std::vector<std::string> paths;
   for (const std::string& match : matches) {
     std::error_code unreadable;
