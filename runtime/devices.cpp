@@ -26,11 +26,10 @@ std::string why_absent(c10::Device device) {
   if (std::string reason = device.is_cuda() ? why_no_cuda() : ""; !reason.empty()) return reason;
   const std::string kind = c10::DeviceTypeName(device.type());
   if (!c10::impl::hasDeviceGuardImpl(device.type())) return "this torch was built without " + kind;
-  const auto count =
-      static_cast<size_t>(c10::impl::getDeviceGuardImpl(device.type())->deviceCount());
+  const c10::DeviceIndex count = c10::impl::getDeviceGuardImpl(device.type())->deviceCount();
   if (count == 0) return format("torch finds no {0} device", kind);
-  if (std::cmp_less(std::max<int>(device.index(), 0), count)) return "";
-  return format("torch finds only {0}", counted(count, kind + " device"));
+  if (device.index() < count) return "";
+  return format("torch finds only {0}", counted(static_cast<uint8_t>(count), kind + " device"));
 }
 
 c10::Device parse(const std::string& name) {

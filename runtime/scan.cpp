@@ -1,5 +1,7 @@
 #include "runtime/scan.h"
 
+#include <hwy/cache_control.h>
+
 #include <bit>
 #include <cmath>
 #include <limits>
@@ -105,13 +107,46 @@ void add_integers(Seen<E>& seen, const typename E::Bits* data, size_t count) {
   seen.include(low, high);
 }
 
+/// The sum of `fingerprint_term`. Elements of 16 and 32 bits get vectors by hand, since a compiler
+/// would multiply them as 64-bit numbers.
 template <typename E>
-uint64_t fingerprint_of(const typename E::Bits* data, uint32_t count, Positions positions) {
+uint64_t fingerprint_of(const typename E::Bits* data, size_t count, Positions positions) {
   uint64_t sum = 0;
-  uint32_t position = positions.first;
+  size_t done = 0;
+#if HWY_TARGET != HWY_SCALAR
+  if constexpr (sizeof(*data) == 2 || sizeof(*data) == 4) {
+    using Unsigned = std::make_unsigned_t<typename E::Bits>;
+    const hn::ScalableTag<uint32_t> d;
+    const hn::Repartition<uint64_t, decltype(d)> wide;
+    const hn::Rebind<Unsigned, decltype(d)> narrow;
+    const auto lanes = static_cast<uint32_t>(hn::Lanes(d));
+    auto spread =
+        hn::Add(hn::Mul(hn::Iota(d, 0), hn::Set(d, positions.step)), hn::Set(d, positions.first));
+    auto sums = hn::Zero(wide);
+    for (; done + lanes <= count; done += lanes) {
+      hwy::Prefetch(data + done + kBlockBytes / sizeof(*data));
+      const auto bits = hn::LoadU(narrow, reinterpret_cast<const Unsigned*>(data + done));
+      auto word = hn::Zero(d);
+      if constexpr (sizeof(*data) == 2) {
+        word = hn::PromoteTo(d, bits);
+      } else {
+        word = bits;
+      }
+      if constexpr (E::kIsFloat)
+        word = hn::IfThenZeroElse(hn::Eq(word, hn::Set(d, uint32_t{E::kMagnitude} + 1)), word);
+      const auto weight =
+          hn::Or(hn::Xor(spread, hn::ShiftRight<weights::kFold>(spread)), hn::Set(d, 1));
+      const auto odd = hn::MulEven(hn::Shuffle2301(word), hn::Shuffle2301(weight));
+      sums = hn::Add(sums, hn::Add(hn::MulEven(word, weight), odd));
+      spread = hn::Add(spread, hn::Set(d, lanes * positions.step));
+    }
+    sum = hn::GetLane(hn::SumOfLanes(wide, sums));
+  }
+#endif
   const uint32_t step = positions.step;
+  uint32_t position = positions.first + static_cast<uint32_t>(done) * step;
 #pragma omp simd reduction(+ : sum) linear(position : step)
-  for (size_t i = 0; i < count; ++i) {
+  for (size_t i = done; i < count; ++i) {
     sum += fingerprint_term<E>(data[i], position);
     position += step;
   }

@@ -110,7 +110,7 @@ TORCHVET_SHARED uint64_t fingerprint_term(typename E::Bits bits, uint32_t spread
 }
 
 /// A slot. All zeros stand for no elements, and each field is merged by one atomic operation.
-struct Tally {
+struct Tally {  // NOLINTNEXTLINE(performance-enum-size): a GPU's registers have 32 bits
   enum Flag : uint32_t { kFinite = 1, kNaN = 2, kMinusInf = 4, kPlusInf = 8 };
 
   uint64_t below;  ///< How far the lowest finite key is below the largest int64.

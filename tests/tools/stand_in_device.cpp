@@ -77,6 +77,7 @@ at::Tensor empty_strided(at::IntArrayRef sizes, at::IntArrayRef strides,
                                            c10::dtype_or_default(dtype));
 }
 
+// NOLINTBEGIN(bugprone-return-const-ref-from-parameter): the operator's signature
 const at::Tensor& resize(const at::Tensor& tensor, at::IntArrayRef sizes,
                          std::optional<at::MemoryFormat>) {
   if (tensor.sizes() == sizes) return tensor;
@@ -86,6 +87,7 @@ const at::Tensor& resize(const at::Tensor& tensor, at::IntArrayRef sizes,
   impl.set_sizes_contiguous(sizes);
   return tensor;
 }
+// NOLINTEND(bugprone-return-const-ref-from-parameter)
 
 at::Tensor on_host(const at::Tensor& tensor) {
   if (tensor.is_cpu()) return tensor;
