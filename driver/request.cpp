@@ -1,6 +1,5 @@
 #include "driver/request.h"
 
-#include <glob.h>
 #include <llvm/ADT/STLExtras.h>
 #include <llvm/ADT/StringSet.h>
 
@@ -23,10 +22,8 @@ bool is_folder(const std::string& target) {
 Strings expanded(const Strings& patterns) {
   Strings paths;
   for (const std::string& pattern : patterns) {
-    glob_t found{};
-    glob(pattern.c_str(), GLOB_NOCHECK, nullptr, &found);
-    paths.insert(paths.end(), found.gl_pathv, found.gl_pathv + found.gl_pathc);
-    globfree(&found);
+    const Strings matches = files_matching(pattern);
+    llvm::append_range(paths, matches.empty() ? Strings{pattern} : matches);
   }
   return paths;
 }
@@ -77,6 +74,8 @@ std::vector<Job> Request::jobs() const {
         if (!seen.insert(name_within(".", model)).second) continue;
         const bool has_example = names_function(model) || !given.batches.empty();
         all.push_back({model, configuration.for_model(model, has_example)});
+        // The settings' `static` is for `check`.
+        if (given.command == "run") all.back().choices.check.is_static = false;
       }
     } catch (const InputError& error) {
       all.push_back({target, configuration.common(), error.what()});

@@ -88,16 +88,16 @@ bool Sources::may_show(const fs::path& path) const {
 fs::path Sources::locate(const Frame& frame) const {
   if (folders_.empty() || frame.file.size() > kLongestPath || llvm::is_contained(frame.file, 0))
     return {};
-  const fs::path original = resolved(frame.file);
+  fs::path original = resolved(frame.file);
   const bool is_here = is_python_file(original);
   const fs::path& root = folders_[0];
-  if (is_here && is_below(original, root) && !is_installed(frame)) return original;
-
-  const std::string code =
-      frame.text.empty() && is_here ? numbered(read_lines(original), frame.line) : frame.text;
   const auto parts = parts_of(frame.file);
   // An installed file keeps its package's folders, so that no library passes for the user's code.
   const size_t package = parts.rend() - llvm::find_if(llvm::reverse(parts), is_package_folder);
+  if (is_here && is_below(original, root) && package == 0) return original;
+
+  const std::string code =
+      frame.text.empty() && is_here ? numbered(read_lines(original), frame.line) : frame.text;
   for (size_t first = package; first < (package > 0 ? package + 1 : parts.size()); ++first) {
     const std::string end = llvm::join(llvm::drop_begin(parts, first), "/");
     for (const fs::path& folder : {root, root / "src"}) {
@@ -108,7 +108,8 @@ fs::path Sources::locate(const Frame& frame) const {
       if (shares_folder || llvm::any_of(read_lines(candidate), is_that_line)) return candidate;
     }
   }
-  return is_here ? original : fs::path();
+  if (!is_here) return {};
+  return original;
 }
 
 const Sources::File& Sources::file_of(const Frame& frame) {
@@ -159,8 +160,10 @@ fs::path Sources::repository_path(const fs::path& local) const {
   return folders_.empty() ? local : relative_if_below(resolved(local), repository_);
 }
 
-bool is_installed(const Frame& frame) {
-  return llvm::any_of(parts_of(frame.file), is_package_folder);
+bool Sources::is_installed(const Frame& frame) {
+  const fs::path& found = file_of(frame).path;
+  const std::string path = found.empty() ? frame.file : found.string();
+  return llvm::any_of(parts_of(path), is_package_folder);
 }
 
 std::string as_utf8(std::string_view text) {
