@@ -40,8 +40,8 @@ class FloatScanner {
   static constexpr Bits kMost = std::numeric_limits<Bits>::max();
   static constexpr Bits kLeast = std::numeric_limits<Bits>::min();
 
-  static HWY_INLINE V keys(const Bits* data) {
-    const V bits = hn::LoadU(D(), data);
+  static HWY_INLINE V keys(const Bits* data) { return keys(hn::LoadU(D(), data)); }
+  static HWY_INLINE V keys(V bits) {
     return hn::Xor(bits, hn::And(hn::BroadcastSignBit(bits), hn::Set(D(), kMost)));
   }
 
@@ -69,7 +69,7 @@ class FloatScanner {
     const D d;
     const size_t lanes = hn::Lanes(d);
     const V infinity = hn::Set(d, static_cast<Bits>(E::kInfinity));
-    const V minus_infinity = hn::Not(infinity);
+    const V minus_infinity = hn::Set(d, static_cast<Bits>(E::kInfinity | kLeast));
     const V most = hn::Set(d, kMost);
     const V least = hn::Set(d, kLeast);
     V lows = most;
@@ -78,14 +78,15 @@ class FloatScanner {
     auto plus = nan;
     auto minus = nan;
     for (size_t i = 0; i < count; i += lanes) {
-      const V key = keys(data + std::min(i, count - lanes));
-      const V magnitude = hn::Xor(key, hn::BroadcastSignBit(key));
+      const V bits = hn::LoadU(d, data + std::min(i, count - lanes));
+      const V key = keys(bits);
+      const V magnitude = hn::And(bits, most);
       const auto finite = hn::Lt(magnitude, infinity);
       lows = hn::Min(lows, hn::IfThenElse(finite, key, most));
       highs = hn::Max(highs, hn::IfThenElse(finite, key, least));
       nan = hn::Or(nan, hn::Gt(magnitude, infinity));
-      plus = hn::Or(plus, hn::Eq(key, infinity));
-      minus = hn::Or(minus, hn::Eq(key, minus_infinity));
+      plus = hn::Or(plus, hn::Eq(bits, infinity));
+      minus = hn::Or(minus, hn::Eq(bits, minus_infinity));
     }
     seen.include(hn::GetLane(hn::MinOfLanes(d, lows)), hn::GetLane(hn::MaxOfLanes(d, highs)));
     if (!hn::AllFalse(d, nan)) seen.flags |= Tally::kNaN;
