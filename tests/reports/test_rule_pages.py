@@ -27,8 +27,8 @@ class Model(nn.Module):
 model, x, labels = Model(), torch.randn(6, 8), torch.arange(6) % 4
 {afterwards}
 """
-# One takes a second device, and the other is a command line.
-NOT_RUN = {"device/mixed", "range/input"}
+# These take a second device, a command line and a training run.
+NOT_RUN = {"device/mixed", "range/input", "gradient/lost-update"}
 
 
 def test_the_docs_are_current():
