@@ -92,7 +92,7 @@ Model read_model(const Bytes& file, const InputOptions& inputs) {
   } catch (const InputError&) {
     throw;
   } catch (const std::bad_alloc&) {
-    throw InputError("the memory ran out while it was read; check a part of the model");
+    throw;  // The file is not to blame.
   } catch (const std::exception& error) {
     throw InputError(
         format("the archive cannot be read ({0}); save it again with this version of torch",

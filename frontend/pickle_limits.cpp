@@ -20,6 +20,12 @@ void require(bool holds) {
   if (!holds) throw InputError("a pickle in it is damaged; copy or save it again");
 }
 
+void check_protocol(uint32_t protocol) {
+  if (protocol == 2) return;
+  throw InputError(format(
+      "it is pickled with protocol {0}; save it with pickle_protocol=2, the default", protocol));
+}
+
 /// Follows the opcodes of protocol 2, and notes only which value holds which.
 class Outline {
  public:
@@ -104,7 +110,7 @@ class Outline {
   }
 
   /// Steps over the argument of an opcode that gives a value without parts.
-  bool skip_plain_value(char code) {
+  void skip_plain_value(char code) {
     // Constants and empty containers, then integers of 1, 2 and 4 bytes, and a float.
     for (const auto& [codes, size] : {std::pair<llvm::StringRef, size_t>{"N\x88\x89])}", 0},
                                       {"K", 1},
@@ -113,21 +119,22 @@ class Outline {
                                       {"G", 8}}) {
       if (!codes.contains(code)) continue;
       take(size);
-      return true;
+      return;
     }
+    require(code == 'X' || code == '\x8a' || code == 'c');
     if (code == 'X' || code == '\x8a') take(number(code == 'X' ? 4 : 1));  // BINUNICODE, LONG1
     for (int line = 0; code == 'c' && line < 2; ++line) {                  // GLOBAL
       take(rest_.find('\n'));
       take(1);
     }
-    return code == 'X' || code == '\x8a' || code == 'c';
   }
 
-  /// Ends at any opcode that is not listed, as the unpickler does.
+  /// Returns whether more follows. Any opcode that is not listed is refused.
   bool step() {
     // clang-format off
     switch (const char code = take(1).front()) {
-      case '\x80': take(1); break;                                  // PROTO
+      case '.': return false;                                       // STOP
+      case '\x80': check_protocol(number(1)); break;                // PROTO
       case '(': marks_.push_back(stack_.size()); break;             // MARK
       case 'q': remember(number(1)); break;                         // BINPUT
       case 'r': remember(number(4)); break;                         // LONG_BINPUT
@@ -142,7 +149,7 @@ class Outline {
       case 'e': case 'u': fill(take_mark()); break;                 // APPENDS, SETITEMS
       // clang-format on
       default:
-        if (!skip_plain_value(code)) return false;
+        skip_plain_value(code);
         make(0);
     }
     return true;

@@ -21,9 +21,7 @@ MOST_MEGABYTES = 512
 # Memory that is only reserved counts here too, so it is a fence for the machine and not the cap.
 FENCE_MEGABYTES = 2048
 # Each of these is an orderly exit, but only because a last resort caught what went wrong.
-LAST_RESORTS = re.compile(
-    r"please report this|crashed|not done after|memory ran out|bad_alloc|allocate memory"
-)
+LAST_RESORTS = re.compile("please report|not done after|out of memory|bad_alloc|its process ended")
 
 
 def cut_off(data, rng):
@@ -82,7 +80,7 @@ def fault_of(status, megabytes, output):
         return f"it ends with status {code}"
     if megabytes > MOST_MEGABYTES:
         return f"it takes {megabytes} MB"
-    if LAST_RESORTS.search(output) or ("torchvet: " if code == 2 else "operator") not in output:
+    if LAST_RESORTS.search(output) or ("torchvet: " if code == 2 else "proved safe") not in output:
         return f"it says {output[-300:]!r}"
     return None
 

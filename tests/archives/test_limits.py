@@ -35,6 +35,8 @@ def scripted(body, folder):
 PICKLES = {
     "a memo key of 4 billion": (b"Nr\xff\xff\xff\xff", "is damaged"),
     "a string of 4 GB": (b"X\xff\xff\xff\xff", "is damaged"),
+    "an old string of 2 GB": (b"T\xff\xff\xff\x7f", "is damaged"),
+    "another protocol": (b"\x80\x04N", "pickle_protocol=2"),
     "a tuple without a mark": (b"Nt", "is damaged"),
     "a call on an empty stack": (b"R", "is damaged"),
     "a million levels": (b"N" + b"\x85" * 1_000_000, "more than 1000 deep"),
