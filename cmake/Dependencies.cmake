@@ -44,6 +44,8 @@ foreach(name torch_cpu c10)
   file(REAL_PATH ${${name}_path} real_path)
   target_link_libraries(libtorch INTERFACE ${real_path})
 endforeach()
+# Conda's LibTorch may need a newer libstdc++ than the compiler's. It is beside it when it runs.
+target_link_options(libtorch INTERFACE LINKER:--allow-shlib-undefined)
 if(TORCHVET_QUICK_BUILD)
   target_compile_options(libtorch INTERFACE -O0)
   target_precompile_headers(libtorch INTERFACE <ATen/core/Tensor.h> <ATen/core/ivalue.h>)

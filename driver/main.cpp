@@ -28,8 +28,8 @@ std::string python_for(const fs::path& command) {
 }
 
 [[noreturn]] void hand_over(const Request& request, const char* command, const Strings& arguments) {
-  // Each worker has all the threads, so that it sums as it would alone. Idle ones must not spin.
-  if (request.may_run_in_parallel()) setenv("OMP_WAIT_POLICY", "passive", /*replace=*/0);
+  // Beside other workers or other programs, idle threads that spin make a check ten times as slow.
+  setenv("OMP_WAIT_POLICY", "passive", /*replace=*/0);
   Strings words = request.needs_python()
                       ? Strings{python_for(command), "-m", "torchvet"}
                       : Strings{fs::read_symlink("/proc/self/exe").replace_filename(ENGINE_NAME)};

@@ -50,11 +50,6 @@ bool Request::needs_python() const {
   return given.command == "devices" || llvm::any_of(targets_, names_function);
 }
 
-bool Request::may_run_in_parallel() const {
-  return configuration.common().jobs != 1 &&
-         (targets_.size() > 1 || llvm::any_of(targets_, is_folder));
-}
-
 Strings Request::models_of(const std::string& target) const {
   const bool is_searched = given.command == "check" && is_folder(target);
   Strings models = is_searched ? archives_in(target) : Strings{target};

@@ -24,7 +24,6 @@ class Request {
   explicit Request(Arguments typed);
 
   bool needs_python() const;
-  bool may_run_in_parallel() const;
 
   /// One for each model, in the order of the targets. Throws InputError if a file that is to be
   /// written is one that they read.

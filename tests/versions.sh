@@ -18,11 +18,11 @@ make_environment() {
 
 build() {
   local folder=$PWD/build-torch-$1
-  if ! cmp -s requirements/test.txt "$folder/installed.txt"; then
+  if ! cat requirements/*.txt | cmp -s - "$folder/installed.txt"; then
     [[ -f $folder/installed.txt ]] || make_environment "$1" "$folder/env"
     "$folder/env/bin/pip" install --quiet --requirement <(grep -v '^torchvision=' requirements/test.txt)
     "$folder/env/bin/pip" install --quiet --no-deps --requirement requirements/compared.txt
-    cp requirements/test.txt "$folder/installed.txt"
+    cat requirements/*.txt >"$folder/installed.txt"
   fi
   cmake -B "$folder" -G Ninja --log-level=WARNING -DTORCHVET_TESTS=ON -DTORCHVET_QUICK_BUILD=ON \
     -DPython_EXECUTABLE="$folder/env/bin/python"
