@@ -4,6 +4,7 @@
 #include <llvm/ADT/STLExtras.h>
 
 #include "bridge/values.h"
+#include "frontend/damage.h"
 #include "frontend/plain_data.h"
 #include "ir/error.h"
 #include "ir/text.h"
@@ -80,7 +81,7 @@ c10::IValue load_example(const std::string& path) {
     throw InputError(
         format("example {0} cannot be read ({1}); write it with torch.save, as a tensor or a "
                "plain tuple, list or dict",
-               path, reason_of(error)));
+               path, damage_behind(error)));
   }
 }
 

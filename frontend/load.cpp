@@ -6,6 +6,7 @@
 
 #include "bridge/operators.h"
 #include "frontend/archive.h"
+#include "frontend/damage.h"
 #include "frontend/export/program.h"
 #include "frontend/script/module.h"
 #include "ir/error.h"
@@ -96,7 +97,7 @@ Model read_model(const Bytes& file, const InputOptions& inputs) {
   } catch (const std::exception& error) {
     throw InputError(
         format("the archive cannot be read ({0}); save it again with this version of torch",
-               reason_of(error)));
+               damage_behind(error)));
   }
 }
 

@@ -1,7 +1,7 @@
 # Of what includes LibTorch, only the readers: each such file is slow to compile with sanitizers.
 set(root ${PROJECT_SOURCE_DIR})
 file(GLOB readers CONFIGURE_DEPENDS ${root}/frontend/*.cpp ${root}/frontend/export/*.cpp ${root}/frontend/script/*.cpp)
-add_library(fuzz_readers STATIC ${readers} ${root}/bridge/model.cpp ${root}/bridge/operators.cpp
+add_library(fuzz_readers STATIC ${readers} ${root}/bridge/interception.cpp ${root}/bridge/model.cpp ${root}/bridge/operators.cpp
   ${root}/bridge/values.cpp)
 target_link_libraries(fuzz_readers PUBLIC torchvet_passes libtorch nlohmann_json::nlohmann_json)
 

@@ -4,3 +4,5 @@ add_compile_definitions(_GLIBCXX_ASSERTIONS)
 target_compile_definitions(libtorch INTERFACE NDEBUG)
 add_compile_options(-fsanitize=fuzzer-no-link,address,undefined -fno-sanitize=vptr -fno-sanitize-recover=all)
 add_link_options(-fsanitize=fuzzer,address,undefined)
+# Hiding the symbols of static libraries would hide ASan's `malloc` from LibTorch.
+set_property(TARGET llvm_support PROPERTY INTERFACE_LINK_OPTIONS "")

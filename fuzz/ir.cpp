@@ -1,5 +1,6 @@
 // Any text is refused with an InputError, or is a graph that prints and reads back the same.
 
+#include <llvm/ADT/Twine.h>
 #include <llvm/Support/ErrorHandling.h>
 
 #include "ir/error.h"

@@ -6,6 +6,9 @@
 namespace torchvet {
 namespace {
 
+/// The analyses keep a set of dimensions in one word, as PyTorch does.
+constexpr size_t kMostDimensions = 64;
+
 class Verifier {
  public:
   explicit Verifier(const Graph& graph) : states_(graph.value_count(), State::Undefined) {
@@ -32,6 +35,8 @@ class Verifier {
   void define(const Value& value, const Node* producer) {
     require(states_[value.id] == State::Undefined, "a value is defined twice");
     require(value.producer == producer, "a value names the wrong producer");
+    require(!value.type.shape || value.type.shape->size() <= kMostDimensions,
+            "a tensor has more than 64 dimensions; give it fewer");
     states_[value.id] = State::Visible;
     scope_.push_back(&value);
   }

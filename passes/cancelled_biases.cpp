@@ -12,6 +12,11 @@ namespace {
 
 constexpr int kFurthestCancellation = 12;
 
+/// A count that overflows is given as the largest integer.
+bool has_countable_elements(const Type& type) {
+  return type.count() > 0 && type.count() < INT64_MAX;
+}
+
 Dims dim_at(size_t index, const Shape& shape) { return Dims{1} << (shape.size() - 1 - index); }
 
 /// The dimensions of `to` along which an index into the `varying` ones of `from` changes, when
@@ -61,8 +66,10 @@ class Shifts {
       const bool convolves = node->base_name().find("conv") != std::string_view::npos;
       if (!result.shape || result.count() <= 0 || (!convolves && !node->is_any_of("linear")))
         return std::nullopt;
+      const Value* weight = node->input(1);
+      if (weight == nullptr) return std::nullopt;
       const size_t spatial =
-          convolves ? node->input(1)->type.shape.value_or(Shape(2)).size() - 2 : 0;
+          convolves ? std::max<size_t>(weight->type.shape.value_or(Shape()).size(), 2) - 2 : 0;
       const Node* last = cancelled_by(*node->results[0],
                                       tensor.value->type.count() == 1 ? 0 : kLastDim << spatial, 0);
       if (last == nullptr) return std::nullopt;
@@ -75,8 +82,7 @@ class Shifts {
   /// A node that cancels the shift, if every use of the value comes to one.
   const Node* cancelled_by(const Value& value, Dims varying, int depth) const {
     const Node* last = nullptr;
-    if (depth == kFurthestCancellation || !value.type.shape || value.type.count() <= 0)
-      return nullptr;
+    if (depth == kFurthestCancellation || !has_countable_elements(value.type)) return nullptr;
     for (const Node* node : uses_[value.id]) {
       if (node == nullptr || node->results.empty()) return nullptr;
       if (cancels(*node, value, varying)) {
@@ -110,7 +116,7 @@ class Shifts {
   static std::optional<Dims> passes_on(const Node& node, const Value& value, Dims varying) {
     const Shape& from = *value.type.shape;
     const Type& to = node.results[0]->type;
-    if (node.results.size() != 1 || !to.shape || to.count() <= 0) return std::nullopt;
+    if (node.results.size() != 1 || !has_countable_elements(to)) return std::nullopt;
     const bool is_first = node.input(0) == &value;
     if (is_first &&
         node.is_any_of("view reshape flatten unflatten squeeze unsqueeze _unsafe_view")) {
@@ -121,7 +127,7 @@ class Shifts {
       return std::popcount(varying & pair) == 1 ? varying ^ pair : varying;
     }
     if (const auto* order = node.operand(1).as<Operand::List>();
-        order != nullptr && node.is_any_of("permute")) {
+        order != nullptr && order->size() == from.size() && node.is_any_of("permute")) {
       Dims moved = 0;
       for (size_t i = 0; i < order->size(); ++i) {
         if ((dims_of((*order)[i], value.type) & varying) != 0) moved |= dim_at(i, from);

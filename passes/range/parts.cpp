@@ -44,7 +44,9 @@ std::optional<Box> in_operand(const Value& value, Box box) {
   if (is_split) {
     for (const Value* earlier : node->results) {
       if (earlier == &value) break;
-      offset += drops_dim ? 1 : earlier->type.size(static_cast<int64_t>(*dim));
+      const int64_t length = drops_dim ? 1 : earlier->type.size(static_cast<int64_t>(*dim));
+      if (length < 0 || length > (*outer)[*dim].end - offset) return std::nullopt;
+      offset += length;
     }
   } else if (!node->operand(2).is_none()) {
     const auto* start = node->operand(2).as<int64_t>();
@@ -53,6 +55,8 @@ std::optional<Box> in_operand(const Value& value, Box box) {
   }
   if (!node->operand(4).is_none() && node->operand(4).number() != 1) return std::nullopt;
   if (drops_dim) box.insert(box.begin() + *dim, {0, 1});
+  // The shapes that an archive states need not fit together.
+  if (offset > (*outer)[*dim].end - box[*dim].end) return std::nullopt;
   box[*dim] = {box[*dim].begin + offset, box[*dim].end + offset};
   return box;
 }
@@ -113,6 +117,7 @@ Range Parts::joined(const Node& node, const Box& box) {
     const auto own = part.value() == nullptr ? std::nullopt : whole(*part.value());
     if (!own || own->size() + (stacks ? 1 : 0) != box.size()) return known;
     const int64_t length = stacks ? 1 : (*own)[*dim].end;
+    if (length > INT64_MAX - offset) return known;
     Box inner = box;
     inner[*dim] = {std::max<int64_t>(box[*dim].begin - offset, 0),
                    std::min(box[*dim].end - offset, length)};
