@@ -64,7 +64,7 @@ void mutate_code(std::string& text, Random& random) {
   if (words.empty()) return;
   const llvm::StringRef target = pick(words, random);
   const auto sign_before = [&](llvm::StringRef word) {
-    return word.data() == text.data() ? ' ' : *std::prev(word.data());
+    return word.begin() == text.c_str() ? ' ' : word.begin()[-1];
   };
   std::erase_if(words,
                 [&](llvm::StringRef word) { return sign_before(word) != sign_before(target); });

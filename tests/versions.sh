@@ -11,7 +11,7 @@ readonly VERSIONS=(2.10 2.14)
 # One comes from conda-forge and one from PyPI, which lay LibTorch out differently.
 make_environment() {
   case $1 in
-    2.10) micromamba create -q -y -p "$2" -c conda-forge python=3.11 pip pytorch-cpu=2.10.0 torchvision=0.25.0 ;;
+    2.10) micromamba create -q -y -p "$2" -c conda-forge python=3.13 pip pytorch-cpu=2.10.0 torchvision=0.25.0 ;;
     2.14) python3 -m venv "$2" && "$2/bin/pip" install --quiet torch==2.14.1 torchvision==0.29.1 ;;
   esac
 }

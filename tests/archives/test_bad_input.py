@@ -50,7 +50,8 @@ def test_no_model(kind, tmp_path):
 
 
 def test_no_file(tmp_path):
-    assert "not a regular file" in refusal(tmp_path)
+    assert "the folder holds no" in refusal(tmp_path)
+    assert "not a regular file" in refusal("/dev/null")
     assert "No such file" in refusal(tmp_path / "model.pt")
     (tmp_path / "model.pt").touch()
     assert "is empty" in refusal(tmp_path / "model.pt")

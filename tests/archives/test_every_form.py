@@ -222,6 +222,8 @@ class AutocastForGpu(Net):
     "model", [Autocast, AutocastByDefault, AutocastOldName, AutocastOnInputsDevice, AutocastForGpu]
 )
 def test_autocast(model, form, tmp_path):
+    if (model, form) == (AutocastOldName, "script") and torch.__version__ < (2, 11):
+        pytest.skip("this torch cannot script the deprecated class")
     model, example = model(), (torch.randn(3, 4),)
     with torch.autocast(
         "cpu", enabled=False, cache_enabled=False

@@ -104,6 +104,13 @@ def test_expanded_tensor(tmp_path):
     assert "before expand()" in refusal(model, *with_example(tmp_path, past))
 
 
+def test_dimensions(tmp_path):
+    model = scripted(["return x.abs().log()"], tmp_path)
+    within, past = (f"--input=x=float32{[1] * rank}" for rank in (64, 65))
+    assert check_file(model, within).rules == ["range/missing-clamp"]
+    assert "more than 64 dimensions" in refusal(model, past)
+
+
 def test_sparse_index_outside_its_tensor(tmp_path):
     class Sparse(Net):
         def __init__(self):
