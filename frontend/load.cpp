@@ -6,6 +6,7 @@
 
 #include "bridge/operators.h"
 #include "frontend/archive.h"
+#include "frontend/damage.h"
 #include "frontend/export/program.h"
 #include "frontend/script/module.h"
 #include "ir/error.h"
@@ -92,11 +93,11 @@ Model read_model(const Bytes& file, const InputOptions& inputs) {
   } catch (const InputError&) {
     throw;
   } catch (const std::bad_alloc&) {
-    throw InputError("the memory ran out while it was read; check a part of the model");
+    throw;  // The file is not to blame.
   } catch (const std::exception& error) {
     throw InputError(
         format("the archive cannot be read ({0}); save it again with this version of torch",
-               reason_of(error)));
+               damage_behind(error)));
   }
 }
 

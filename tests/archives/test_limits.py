@@ -35,6 +35,8 @@ def scripted(body, folder):
 PICKLES = {
     "a memo key of 4 billion": (b"Nr\xff\xff\xff\xff", "is damaged"),
     "a string of 4 GB": (b"X\xff\xff\xff\xff", "is damaged"),
+    "an old string of 2 GB": (b"T\xff\xff\xff\x7f", "is damaged"),
+    "another protocol": (b"\x80\x04N", "pickle_protocol=2"),
     "a tuple without a mark": (b"Nt", "is damaged"),
     "a call on an empty stack": (b"R", "is damaged"),
     "a million levels": (b"N" + b"\x85" * 1_000_000, "more than 1000 deep"),
@@ -100,6 +102,13 @@ def test_expanded_tensor(tmp_path):
     within, past = (torch.ones(4).expand(rows, 4) for rows in (2**28, 2**28 + 1))
     assert check_file(model, "--static", *with_example(tmp_path, within)).rules == []
     assert "before expand()" in refusal(model, *with_example(tmp_path, past))
+
+
+def test_dimensions(tmp_path):
+    model = scripted(["return x.abs().log()"], tmp_path)
+    within, past = (f"--input=x=float32{[1] * rank}" for rank in (64, 65))
+    assert check_file(model, within).rules == ["range/missing-clamp"]
+    assert "more than 64 dimensions" in refusal(model, past)
 
 
 def test_sparse_index_outside_its_tensor(tmp_path):
