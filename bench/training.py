@@ -172,6 +172,9 @@ def compare(name: str, options: argparse.Namespace) -> None:
         peer = PEERS.get(tool, "")
         share = f", {cost / added[peer]:.3f} of what {peer} adds" if peer in added else ""
         print(f"  {tool:18} {cost / step:+8.1%}{share}", flush=True)
+    is_gpu_goal = options.device == "cuda" and {"watch", "detect_anomaly"} <= added.keys()
+    if is_gpu_goal and added["watch"] > 0.1 * min(step, added["detect_anomaly"]):
+        raise SystemExit("watch adds over 10%, or over a tenth of what detect_anomaly adds")
 
 
 def resident_megabytes() -> float:

@@ -79,8 +79,8 @@ class Command {
     CheckOptions options = job.choices.check;
     options.deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(limit) / 2;
     const bool is_live = names_function(job.target);
-    // What a model's native code prints must not end up in the report.
-    if (is_live) dup2(STDERR_FILENO, STDOUT_FILENO);
+    // What a model's native code or a GPU's assertion prints must not end up in the report.
+    dup2(STDERR_FILENO, STDOUT_FILENO);
     try {
       return (this->*work)({job.target, is_live ? python_.load(job.target) : nullptr}, options);
     } catch (const InputError& error) {

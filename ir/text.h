@@ -5,13 +5,14 @@
 
 #include <string>
 #include <string_view>
+#include <utility>
 
 namespace torchvet {
 
-/// Fills in `{0}`, `{1}` and so on.
+/// Fills in `{0}`, `{1}` and so on. With const references, `std::format` would tie with it.
 template <typename... Parts>
-std::string format(const char* pattern, const Parts&... parts) {
-  return llvm::formatv(pattern, parts...).str();
+std::string format(const char* pattern, Parts&&... parts) {
+  return llvm::formatv(pattern, std::as_const(parts)...).str();
 }
 
 /// The shortest text that reads back as the same double.

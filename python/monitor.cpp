@@ -22,10 +22,12 @@ at::Tensor local(const at::Tensor& tensor) {
 
 class PythonTrainee final : public Trainee {
  public:
-  explicit PythonTrainee(py::function stop) : stop_(std::move(stop)) {}
+  PythonTrainee(py::function stop, py::function meet)
+      : stop_(std::move(stop)), meet_(std::move(meet)) {}
   ~PythonTrainee() override {
     const PyGILState_STATE state = PyGILState_Ensure();
-    for (py::object* held : std::initializer_list<py::object*>{&stop_, &parameters, &registries})
+    for (py::object* held :
+         std::initializer_list<py::object*>{&stop_, &meet_, &parameters, &registries})
       Py_XDECREF(held->release().ptr());
     PyGILState_Release(state);
   }
@@ -58,6 +60,11 @@ class PythonTrainee final : public Trainee {
     stop_(std::move(incident));
   }
 
+  void meet() override {
+    const py::gil_scoped_acquire gil;
+    meet_();
+  }
+
   py::list parameters;
   /// Each module's prefix and its table of buffers, whose entries a forward call may replace.
   py::list registries;
@@ -76,6 +83,7 @@ class PythonTrainee final : public Trainee {
   }
 
   py::function stop_;
+  py::function meet_;
 };
 
 using Roster = std::vector<std::tuple<std::vector<std::string>, py::object, std::vector<size_t>>>;
@@ -130,8 +138,9 @@ void bind_incident(py::module_& module) {
 
 void bind_watch(py::module_& module) {
   py::class_<Watch, std::shared_ptr<Watch>>(module, "Watch")
-      .def(py::init([](py::function stop, int64_t patience) {
-        return std::make_shared<Watch>(std::make_unique<PythonTrainee>(std::move(stop)), patience);
+      .def(py::init([](py::function stop, py::function meet, int64_t patience) {
+        return std::make_shared<Watch>(
+            std::make_unique<PythonTrainee>(std::move(stop), std::move(meet)), patience);
       }))
       .def("set_roster", set_roster)
       .def("set_running", &Watch::set_running)

@@ -1,5 +1,6 @@
 #include "runtime/kernel_probes.h"
 
+#include <ATen/detail/CUDAHooksInterface.h>
 #include <c10/core/DeviceGuard.h>
 #include <dlfcn.h>
 #include <llvm/ADT/STLExtras.h>
@@ -69,19 +70,22 @@ Function* function_in(const char* library, const char* name) {
   return reinterpret_cast<Function*>(found);
 }
 
+gpu::Stream current_stream(c10::Device device) {
+  // Of LibTorch's stable C interface. c10::Stream has no native handle before torch 2.11.
+  static auto* const kGetStream = function_in<int32_t(int32_t, void**)>(
+      "libtorch_cuda.so", "aoti_torch_get_current_cuda_stream");
+  gpu::Stream stream = nullptr;
+  TORCH_CHECK(kGetStream(device.index(), &stream) == 0, device, " has no current stream");
+  return stream;
+}
+
 KernelDevice* open_cuda(c10::Device device) {
   try {
     auto* open =
         function_in<decltype(torchvet_open_gpu)>("libtorchvet_cuda.so", "torchvet_open_gpu");
-    // Of LibTorch's stable C interface. c10::Stream has no native handle before torch 2.11.
-    auto* get_stream = function_in<int32_t(int32_t, void**)>("libtorch_cuda.so",
-                                                             "aoti_torch_get_current_cuda_stream");
+    current_stream(device);  // It throws here if it ever will.
     const c10::DeviceGuard guard(device);
-    return new KernelDevice(device, *open(), [get_stream, device] {
-      gpu::Stream stream = nullptr;
-      TORCH_CHECK(get_stream(device.index(), &stream) == 0, device, " has no current stream");
-      return stream;
-    });
+    return new KernelDevice(device, *open(), [device] { return current_stream(device); });
   } catch (const std::exception& error) {
     TORCH_WARN("torchvet probes ", device,
                " through ATen, which is slower, since its kernel cannot "
@@ -182,11 +186,6 @@ class KernelDevice::Probes final : public DeviceProbes {
 
 std::unique_ptr<DeviceProbes> KernelDevice::probes() { return std::make_unique<Probes>(*this); }
 
-bool KernelDevice::is_capturing() const {
-  const c10::DeviceGuard guard(device_);
-  return gpu_.is_capturing(current_stream_());
-}
-
 Tally* KernelDevice::take_page() {
   const std::scoped_lock lock(mutex_);
   if (free_pages_.empty()) return gpu_.allocate(kSlotsPerPage);
@@ -198,6 +197,16 @@ Tally* KernelDevice::take_page() {
 void KernelDevice::give_back(const std::vector<Tally*>& empty_pages) {
   const std::scoped_lock lock(mutex_);
   llvm::append_range(free_pages_, empty_pages);
+}
+
+bool stream_is_capturing(c10::Device device) {
+  // ROCm's devices are called "cuda" too.
+  if (!device.is_cuda() || at::detail::getCUDAHooks().hasROCM()) return false;
+  static auto* const kIsCapturing =
+      function_in<int(gpu::Stream, int*)>("libcuda.so.1", "cuStreamIsCapturing");
+  const gpu::Stream stream = current_stream(device);
+  int status = 0;
+  return stream != nullptr && kIsCapturing(stream, &status) == 0 && status != 0;
 }
 
 KernelDevice* kernel_device(c10::Device device) {

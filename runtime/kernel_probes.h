@@ -19,7 +19,6 @@ class KernelDevice {
 
   /// The device must outlive them.
   std::unique_ptr<DeviceProbes> probes();
-  bool is_capturing() const;
 
  private:
   class Probes;
@@ -33,6 +32,10 @@ class KernelDevice {
   std::mutex mutex_;
   std::vector<Tally*> free_pages_;
 };
+
+/// Whether the device's current stream is being captured in a CUDA graph. It asks the driver, and
+/// so needs no libtorchvet_cuda.
+bool stream_is_capturing(c10::Device device);
 
 /// Opens libtorchvet_cuda on the first call for a CUDA device. Null for other devices, and, with a
 /// warning, if the library is missing or cannot run there.

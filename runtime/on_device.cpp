@@ -43,6 +43,12 @@ void call_on(c10::Device device, const TorchOperator& op, Stack& stack) {
     const bool to_cpu = stays_on_cpu(schema, schema.arguments()[i]);
     move(stack[i], to_cpu ? at::kCPU : device, to_cpu);
   }
+  // cuDNN's recurrent layers have no backward in eval mode, and warn of weights that lie apart.
+  at::Context& context = at::globalContext();
+  const auto restore_cudnn = llvm::make_scope_exit(
+      [&, was_enabled = context.userEnabledCuDNN()] { context.setUserEnabledCuDNN(was_enabled); });
+  if (has_word("aten::gru aten::lstm aten::rnn_relu aten::rnn_tanh", schema.name()))
+    context.setUserEnabledCuDNN(false);
   if (!at::autocast::is_autocast_enabled(at::kCPU)) return op.call(stack);
 
   const auto set_autocast = [&](bool enabled, c10::ScalarType dtype) {

@@ -34,8 +34,7 @@ void require_readable(const ProbeQueue& queue) {
 }  // namespace
 
 bool is_capturing(const at::Tensor& tensor) {
-  const KernelDevice* kernel = has_numbers(tensor) ? kernel_for(tensor.device()) : nullptr;
-  return kernel != nullptr && kernel->is_capturing();
+  return has_numbers(tensor) && stream_is_capturing(tensor.device());
 }
 
 bool is_deferred(const at::Tensor& tensor) {

@@ -5,7 +5,7 @@ from torchvet_launcher import require_matching_torch as _require_matching_torch
 
 _require_matching_torch(_torch.__version__)
 
-from torchvet import testing, torcheck
+from torchvet import _hooks, testing, torcheck
 from torchvet._check import Finding, FindingsError, Report, check
 from torchvet._devices import DeviceInfo, Devices, best_device, devices, empty_cache
 from torchvet._evaluation import evaluation
@@ -17,6 +17,8 @@ from torchvet._tensors import TensorInfo, Tensors, tensors
 from torchvet._tracebacks import tracebacks
 from torchvet._trap import NumericError, trap
 from torchvet._watch import TrainingWarning, Watch, watch
+
+_hooks.let_higher_order_operators_through()
 
 __all__ = [
     "DeviceInfo",

@@ -37,6 +37,12 @@ def _kept(value: object) -> object:
     return value if type(value) in (bool, int, float, str) else None
 
 
+def _is_training_call() -> bool:
+    """A tracer and `torch.func` pass stand-ins for tensors, which cannot be kept."""
+    is_traced = torch._C._is_tracing() or torch._C._are_functorch_transforms_active()
+    return torch.is_grad_enabled() and not is_traced
+
+
 def _on_cpu(value: Any) -> Any:
     return tree_map(lambda one: one.cpu() if isinstance(one, torch.Tensor) else one, value)
 
@@ -57,7 +63,7 @@ class Batches:
         ]
 
     def _begin(self, model: nn.Module, inputs: object, kwargs: object) -> None:
-        if not torch.is_grad_enabled():
+        if not _is_training_call():
             return
         generators = {"cpu": torch.get_rng_state()}
         if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
@@ -67,7 +73,7 @@ class Batches:
         self._batches.append(_Batch(clock, inputs, kwargs, model.training, generators))
 
     def _end(self, _model: nn.Module, _inputs: object, output: object) -> None:
-        if self._batches and torch.is_grad_enabled():
+        if self._batches and _is_training_call():
             outputs = tensors_in(output).values()
             self._batches[-1].outputs = [(y.shape, y.dtype) for y in outputs if y.requires_grad]
 

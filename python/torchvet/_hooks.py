@@ -15,8 +15,14 @@ from torch.autograd.function import _SingleLevelFunction
 from torchvet._native import Events
 from torchvet._walk import tensors_in
 
-# The key of bridge/interception.cpp.
-_HOOK_KEY = torch._C._dispatch_key_parse("TESTING_ONLY_GenericWrapper")
+
+def let_higher_order_operators_through() -> None:
+    """They dispatch in Python, which has no kernel for the keys of the tracer and the monitor."""
+    for name in ("TESTING_ONLY_GenericWrapper", "TESTING_ONLY_GenericMode"):
+        key = torch._C._dispatch_key_parse(name)
+        torch._ops._HIGHER_ORDER_OP_DEFAULT_FALLTHROUGH_DISPATCH_KEYS.append(key)
+        for operator in torch._ops._higher_order_ops.values():
+            operator.fallthrough(key)  # type: ignore[no-untyped-call]
 
 
 @contextlib.contextmanager
@@ -61,12 +67,6 @@ def postponing_interrupts(*functions: Callable[..., object]) -> Iterator[None]:
 def running_eagerly() -> Iterator[None]:
     """Has every operator go through the dispatcher, with gradients, whatever the caller's mode."""
     thread = threading.get_ident()
-    compute_keys: Any = torch._ops._compute_keyset
-
-    def keys_but_ours(*args: Any) -> Any:
-        """Higher-order operators dispatch in Python, which has no kernel for the hook's key."""
-        return compute_keys(*args).remove(_HOOK_KEY)
-
     cond: Any = type(torch.ops.higher_order.cond)
     call_cond = cond.__call__
 
@@ -84,7 +84,6 @@ def running_eagerly() -> Iterator[None]:
 
     with contextlib.ExitStack() as stack:
         stack.enter_context(overriding(cond, "__call__", branch))
-        stack.enter_context(overriding(torch._ops, "_compute_keyset", keys_but_ours))
         # Nothing can have been compiled if the compiler is not loaded, and loading it is slow.
         if "torch._dynamo" in sys.modules:
             stack.enter_context(torch.compiler.set_stance("force_eager"))

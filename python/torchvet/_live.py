@@ -123,6 +123,12 @@ class Subject:
             stack.callback(Snapshot((self._model, self._loss)).restore)
             stack.enter_context(running_eagerly())
             stack.enter_context(reporting_to(events))
+            # cuDNN's recurrent layers have no backward in eval mode.
+            if any(
+                isinstance(one, nn.RNNBase) and not one.training for one in self._inner.modules()
+            ):
+                stack.callback(torch._C._set_cudnn_enabled, torch._C._get_cudnn_enabled())
+                torch._C._set_cudnn_enabled(False)
             if self._has_run:  # The first run has shown the model's warnings.
                 stack.enter_context(warnings.catch_warnings())
                 warnings.simplefilter("ignore")

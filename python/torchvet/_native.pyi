@@ -38,7 +38,9 @@ class Incident:
 class Watch:
     clock: int
     compiled_calls: int
-    def __init__(self, stop: Callable[[Incident], None], patience: int, /) -> None: ...
+    def __init__(
+        self, stop: Callable[[Incident], None], meet: Callable[[], None], patience: int, /
+    ) -> None: ...
     def set_roster(
         self,
         parameters: list[tuple[list[str], torch.Tensor, list[int]]],

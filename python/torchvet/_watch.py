@@ -31,8 +31,8 @@ _COMPILED = (
     "range; run the batch without torch.compile for those."
 )
 _CAPTURED = "torchvet.watch cannot check an optimizer step that is captured in a CUDA graph."
-# GradScaler can skip every step, and the ranks then never come to agree.
-_MOST_HELD = 1000
+# The root of a negative number raises no flag of the processor's, and these never take one.
+_PLAIN_ARITHMETIC = (torch.optim.SGD, torch.optim.Adam, torch.optim.AdamW, torch.optim.Adagrad)
 
 
 class TrainingWarning(UserWarning):
@@ -45,10 +45,10 @@ class _News(NamedTuple):
     progress: dict[str, int]
 
 
-def _stop(watch: "weakref.ref[Watch]", incident: _native.Incident) -> None:
+def _call_if_alive(method: "weakref.WeakMethod[Callable[..., None]]", *arguments: object) -> None:
     __tracebackhide__ = True
-    if alive := watch():
-        alive._stop(incident)
+    if alive := method():
+        alive(*arguments)
 
 
 class Watch:
@@ -70,15 +70,18 @@ class Watch:
         self.steps = 0
         self._model, self._optimizers, self._frozen = unwrapped(model), optimizers, frozen
         self._patience, self._strict = patience, strict
-        self._native = _native.Watch(partial(_stop, weakref.ref(self)), patience)
+        stop, meet = (
+            partial(_call_if_alive, weakref.WeakMethod(one)) for one in (self._stop, self._meet)
+        )
+        self._native = _native.Watch(stop, meet, patience)
         self._list_tensors()
         self._native.note_masks()
         self._compiled_calls = self._native.compiled_calls
         modules = dict(self._model.named_modules(remove_duplicate=False)) | {"": model}
         self._ranges = [OutputRange(modules, *one, self._native) for one in output_ranges.items()]
         self._batches = None if witness_dir is None else Batches(model, witness_dir, self._native)
-        self._ranks = Ranks(group) if is_distributed() else None
-        self._held: list[_native.Incident] = []
+        self._ranks = Ranks(model, group) if is_distributed() else None
+        self._held: _native.Incident | None = None
         self._reported: set[str] = set()
         self._evaluations = 0
         self._handles: list[torch.utils.hooks.RemovableHandle] = []
@@ -122,13 +125,17 @@ class Watch:
         try:
             if self._handles:
                 self._native.finish()
-                self._act_on([self._take_news()])
+                if self._ranks and not (self._ranks.have_met and is_distributed()):
+                    self._ranks.part()
+                self._meet()
         finally:
             self._shut()
 
     def _shut(self) -> None:
         self.pause()
         self._is_closed = True
+        if self._ranks:
+            self._ranks.part()
         watched_models.pop(id(self), None)
 
     def __enter__(self) -> "Watch":
@@ -184,16 +191,22 @@ class Watch:
             index, getattr(optimizer, "found_inf", None), self._evaluations > 0
         )
         self._evaluations += 1
-        news = self._take_news()
-        if everyones := self._ranks.exchange(news) if self._ranks else news and [news]:
-            self._act_on(everyones)
+        self._meet()
         if self._native.compiled_calls != self._compiled_calls:
             self._notice_compiled()
         self._native.begin_update()
 
-    def _after_step(self, index: int, *_: object) -> None:
+    def _meet(self) -> None:
+        __tracebackhide__ = True
+        news = self._take_news()
+        if everyones := self._ranks.exchange(news) if self._ranks else news and [news]:
+            self._act_on(everyones)
+
+    def _after_step(self, index: int, optimizer: Optimizer, *_: object) -> None:
+        # The first step shows whether the optimizer was loaded with a NaN in its state.
+        is_plain = self._evaluations == 1 and self.steps >= len(self._optimizers)
         try:
-            self._native.after_step(index, self._evaluations != 1)
+            self._native.after_step(index, is_plain and type(optimizer) in _PLAIN_ARITHMETIC)
         finally:
             self.steps += 1
             if self._batches:
@@ -202,14 +215,12 @@ class Watch:
     def _stop(self, incident: _native.Incident) -> None:
         __tracebackhide__ = True
         if self._ranks:
-            self._held.append(incident)
-            if len(self._held) < _MOST_HELD:
-                return
-            incident, self._held = self._held[0], []
-        self._raise(self._error_for(incident))
+            self._held = self._held or incident
+        else:
+            self._raise(self._error_for(incident))
 
     def _error_for(self, incident: _native.Incident) -> NumericError:
-        step, rank = self.steps + 1, dist.get_rank() if self._ranks else None
+        step, rank = self.steps + 1, self._ranks.own if self._ranks else None
         incident.add_note(f"in step {step}" + ("" if rank is None else f", on rank {rank}"))
         # A rank that only received the damage has no batch to show for it.
         if self._batches and (rank is None or incident.distance < 2):
@@ -226,13 +237,13 @@ class Watch:
         progress = self._native.take_progress()
         if not self._held:
             return _News(0, None, progress) if progress else None
-        first, self._held = self._held[0], []
+        first, self._held = self._held, None
         return _News(first.distance, self._error_for(first), progress)
 
-    def _act_on(self, everyones: Iterable[_News | None]) -> None:
+    def _act_on(self, everyones: Iterable[_News]) -> None:
         __tracebackhide__ = True
         progress: dict[str, int] = {}
-        for news in sorted(filter(None, everyones), key=lambda one: one.distance):
+        for news in sorted(everyones, key=lambda one: one.distance):
             if news.error:
                 self._raise(news.error)
             for name in news.progress.keys() - self._reported:
@@ -246,7 +257,7 @@ class Watch:
             report = "\n" + incident.render().rstrip("\n")
             if self._strict:
                 raise FindingsError(report)
-            if not self._ranks or not self._ranks.are_together or dist.get_rank() == 0:
+            if not self._ranks or self._ranks.does_speak:
                 _warn(report, TrainingWarning)
 
     def _raise(self, error: NumericError) -> None:

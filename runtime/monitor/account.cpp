@@ -67,7 +67,7 @@ Incident blame(const Origin& origin, Sites& sites) {
                   .location = place_of(event, sites)},
       .op = is_backward ? event.derivative : event.op->name,
       .clock = event.clock};
-  incident.distance = origin.is_made_here() ? static_cast<int>(event.is_in_backward) : 2;
+  incident.distance = !event.is_in_backward ? 0 : origin.is_made_here() ? 1 : 2;
   if (is_backward && event.site.id != kNoSite && event.site.caller != Caller::Engine)
     incident.finding.labels.push_back({sites.locate(event.site.id), "computed here in backward"});
   add_operands(origin, incident.finding);

@@ -55,7 +55,7 @@ Trap Monitor::set_trap(Trap trap) {
   return outer;
 }
 
-void Monitor::add_listener(const std::shared_ptr<LossListener>& listener) {
+void Monitor::add_listener(const std::shared_ptr<StepListener>& listener) {
   remove_listener(listener.get());
   const std::scoped_lock lock(mutex_);
   listeners_.emplace_back(listener.get(), listener);
@@ -63,7 +63,7 @@ void Monitor::add_listener(const std::shared_ptr<LossListener>& listener) {
   set_resting(false);
 }
 
-void Monitor::remove_listener(const LossListener* listener) {
+void Monitor::remove_listener(const StepListener* listener) {
   const std::scoped_lock lock(mutex_);
   llvm::erase_if(listeners_, [&](const auto& one) { return one.first == listener; });
   is_watched_ = !listeners_.empty();
@@ -75,7 +75,7 @@ void Monitor::set_resting(bool is_resting) {
   update_key();
 }
 
-std::shared_ptr<LossListener> Monitor::listener() {
+std::shared_ptr<StepListener> Monitor::listener() {
   const std::scoped_lock lock(mutex_);
   return listeners_.empty() ? nullptr : listeners_.back().second.lock();
 }

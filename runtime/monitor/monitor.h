@@ -8,15 +8,18 @@
 
 namespace torchvet::monitor {
 
-/// Is told of each loss that backward starts from, if that is not finite.
-class LossListener {
+/// Is told what happens between an optimizer's steps.
+class StepListener {
  public:
-  LossListener() = default;
-  LossListener(const LossListener&) = delete;
-  LossListener& operator=(const LossListener&) = delete;
-  virtual ~LossListener() = default;
+  StepListener() = default;
+  StepListener(const StepListener&) = delete;
+  StepListener& operator=(const StepListener&) = delete;
+  virtual ~StepListener() = default;
 
+  /// Backward starts from a loss that is not finite.
   virtual void loss_is_spoiled(const Outcome& loss, SiteId site) = 0;
+  /// By GradScaler, whose `skip_flag` is not zero if it has skipped the step.
+  virtual void scale_was_updated(const at::Tensor& scale, const at::Tensor& skip_flag) = 0;
 };
 
 /// The traps and watches of one thread. Its operators are intercepted while it has any.
@@ -35,8 +38,8 @@ class Monitor {
 
   /// Returns the trap that was set before.
   Trap set_trap(Trap trap);
-  void add_listener(const std::shared_ptr<LossListener>& listener);
-  void remove_listener(const LossListener* listener);
+  void add_listener(const std::shared_ptr<StepListener>& listener);
+  void remove_listener(const StepListener* listener);
   /// A watch does not follow an optimizer's operators: it looks at their results.
   void set_resting(bool is_resting);
 
@@ -44,7 +47,7 @@ class Monitor {
   bool is_active() const { return trap_ != Trap::Nothing || (is_watched_ && !is_resting_); }
   bool is_watched() const { return is_watched_; }
   /// The newest one. Null if there is none.
-  std::shared_ptr<LossListener> listener();
+  std::shared_ptr<StepListener> listener();
 
   Ledger ledger;
   std::atomic<uint64_t> compiled_calls = 0;
@@ -57,7 +60,7 @@ class Monitor {
   std::atomic<bool> is_watched_ = false;
   std::atomic<bool> is_resting_ = false;
   std::mutex mutex_;
-  std::vector<std::pair<const LossListener*, std::weak_ptr<LossListener>>> listeners_;
+  std::vector<std::pair<const StepListener*, std::weak_ptr<StepListener>>> listeners_;
 };
 
 }  // namespace torchvet::monitor

@@ -74,7 +74,8 @@ class Call {
         if (!value.isTensor()) return;
         const at::Tensor& tensor = value.toTensor();
         is_plain &= !tensor.key_set().has(c10::DispatchKey::Python);
-        if (!is_watchable(tensor)) return;
+        has_hidden_operand_ |= tensor.defined() && tensor.is_nested();
+        if (!is_watchable(tensor) || op_.kind == Kind::Adopts) return;
         if (tensor.unsafeGetTensorImpl()->is_wrapped_number() && !tensor.is_complex())
           return note_literal(*tensor.const_data_ptr<double>());
         if (op_.arguments[i].is_read) operands_.add(tensor, index);
@@ -122,13 +123,20 @@ class Call {
     if (on_device && is_capturing(results_.all[0])) return note_compiled_code();
     // A copy from a device may not have arrived yet.
     const bool deferred = on_device || llvm::any_of(operands_.all, is_deferred);
-    const bool computes = on_device == deferred && (op_.kind == Kind::Computes || narrows());
-    if (!deferred && !is_suspect_) {
+    const bool computes =
+        on_device == deferred && !has_hidden_operand_ && (op_.kind == Kind::Computes || narrows());
+    if (!deferred && !is_suspect_ && op_.kind != Kind::Adopts) {
       const auto is_finite = [](const at::Tensor& result) { return probe(result).is_finite(); };
       if (!computes || !flags.any() || llvm::all_of(results_.all, is_finite)) return;
     }
     if (deferred && written > 0) ledger_.forget_readings(results_.all);
     enter(computes, flags, deferred);
+  }
+
+  void report_scale() {
+    if (!op_.updates_scale || operands_.all.size() != 2) return;
+    if (const auto listener = monitor_->listener())
+      listener->scale_was_updated(operands_.all[0], operands_.all[1]);
   }
 
   /// Backward finds its forward line by the numbers of the nodes that each call made.
@@ -226,8 +234,8 @@ class Call {
     // On a device this runs for every call, and most of backward has no line of its own.
     if (!deferred || !derivative) event.site = site();
 
-    const bool probes_results =
-        computes || !deferred || (derivative && event.trap != Trap::Nothing);
+    const bool probes_results = computes || !deferred || op_.kind == Kind::Adopts ||
+                                (derivative && event.trap != Trap::Nothing);
     bool is_bad = deferred;
     for (const auto& [result, index] : llvm::zip(results_.all, results_.indices)) {
       event.results.push_back(probes_results ? ledger_.look(result, index, false)
@@ -266,6 +274,7 @@ class Call {
   Summary literals_;
   std::optional<Site> site_;
   bool is_suspect_ = false;
+  bool has_hidden_operand_ = false;
   bool uses_flags_ = false;
 };
 
@@ -310,6 +319,7 @@ void observe(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack* sta
   plain.emplace(c10::python_ks);
   call.note_new_nodes();
   if (!is_inert) call.after(torch::jit::last(*stack, op.schema().returns().size()));
+  call.report_scale();
 }
 
 }  // namespace

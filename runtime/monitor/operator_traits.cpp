@@ -45,6 +45,7 @@ Kind kind_of(const c10::OperatorHandle& op, llvm::StringRef library, llvm::Strin
   const c10::FunctionSchema& schema = op.schema();
   if (has_word(kInertLibraries, library) || has_word(kInert, base)) return Kind::Inert;
   if (has_word(kAllocating, base)) return Kind::Allocates;
+  if (base == "lift_fresh") return Kind::Adopts;
   const auto& results = schema.returns();
   if (!writes && !results.empty() && results[0].alias_info() != nullptr)
     return is_composite(op) ? Kind::Copies : Kind::Inert;  // `reshape` may copy.
@@ -57,10 +58,10 @@ Traits describe(const c10::OperatorHandle& op) {
   const c10::FunctionSchema& schema = op.schema();
   const auto [library, name] = llvm::StringRef(schema.name()).split("::");
   llvm::StringRef base = name;
-  if (!base.endswith("__")) base.consume_back("_");
+  if (!schema.name().ends_with("__")) base.consume_back("_");
   Traits traits{.name = library == "aten" ? name.str() : schema.name()};
-  traits.is_per_index = base.consume_front("_foreach_") || base.startswith("_fused_") ||
-                        base.startswith("_amp_foreach_");
+  traits.is_per_index = base.consume_front("_foreach_") || traits.name.starts_with("_fused_") ||
+                        traits.name.starts_with("_amp_foreach_");
   for (const c10::Argument& argument : schema.arguments()) {
     // The schemas of batch and instance normalisation do not say that they write these.
     const bool is_statistic =
@@ -73,10 +74,15 @@ Traits describe(const c10::OperatorHandle& op) {
   }
   const bool writes = llvm::any_of(traits.arguments, [](auto use) { return use.is_written; });
   traits.kind = kind_of(op, library, base, writes);
-  if (library == "aten" && has_word(kOwnArithmetic, base)) traits.arithmetic = Arithmetic::LibTorch;
+  if (traits.kind == Kind::Adopts) traits.name = "tensor";
+  // A rounding division raises flags for a NaN that only passes through.
+  if (library == "aten" && has_word(kOwnArithmetic, base) &&
+      !schema.argumentIndexWithName("rounding_mode"))
+    traits.arithmetic = Arithmetic::LibTorch;
   if (library == "aten" && has_word(kMatrixArithmetic, base))
     traits.arithmetic = Arithmetic::MatrixLibrary;
   traits.seeds_backward = schema.name() == "aten::ones_like";
+  traits.updates_scale = schema.name() == "aten::_amp_update_scale_";
   return traits;
 }
 

@@ -21,6 +21,7 @@ struct Traits {
   enum class Kind : uint8_t {
     Inert,      ///< Writes no element, or not in the order of the stream: views, collectives.
     Allocates,  ///< Leaves its result uninitialised.
+    Adopts,     ///< Returns its operand, which was filled from Python's numbers or an array.
     Copies,     ///< Each result element is an operand's element or a constant.
     Computes,
   };
@@ -37,6 +38,8 @@ struct Traits {
   bool is_per_index = false;
   /// `backward()` calls it on the loss.
   bool seeds_backward = false;
+  /// `GradScaler` calls it after each step, taken or skipped.
+  bool updates_scale = false;
 };
 
 /// The result lives as long as the process.

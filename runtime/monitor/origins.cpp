@@ -65,6 +65,8 @@ OriginPtr Origins::inherited(const Event& event, const Sighting& result, Bad bad
 
 OriginPtr Origins::explain(const Event& event, const Sighting& result, Bad bad) {
   if (result.seen && !holds(*result.seen, bad)) return nullptr;
+  if (event.op->kind == Traits::Kind::Adopts && bad == Bad::Inf)
+    return begin_at(event, result, Kind::Written, bad);
   if (OriginPtr origin = inherited(event, result, bad); origin || !result.seen) return origin;
   if (!event.computes || !(bad == Bad::NaN ? event.flags.made_nan : event.flags.made_inf))
     return begin_at(event, result, Kind::Arrived, bad);

@@ -10,6 +10,9 @@ namespace {
 using Kind = Origin::Kind;
 using Outcomes = std::vector<Outcome>;
 
+/// A gradient that is not finite at this scale will not be at any other.
+constexpr double kHopelessScale = 0x1p-10;
+
 int64_t version_of(const at::Tensor& tensor) {
   return tensor.is_inference() ? 0 : tensor._version();
 }
@@ -42,9 +45,8 @@ void Watch::set_entries(std::vector<WeightEntry> entries) {
 void Watch::note_masks() {
   const Outcomes outcomes = read(trainee_->buffers(), Fingerprint::No);
   const std::vector<std::string> names = trainee_->buffer_names();
-  for (const auto& [name, outcome] : llvm::zip(names, outcomes)) {
-    if (outcome.seen.is_finite()) finite_buffers_.insert(name);
-  }
+  for (const auto& [name, outcome] : llvm::zip(names, outcomes))
+    buffers_at_start_[name] = outcome.seen;
 }
 
 void Watch::set_running(bool is_running) {
@@ -87,20 +89,15 @@ void Watch::before_step(size_t optimizer, const at::Tensor& skip_flag, bool is_r
                             [fingerprints](const Outcomes& found) { *fingerprints = found; });
   const Outcomes outcomes = read(others, Fingerprint::No);
   const OriginPtr last_in_backward = monitor_->ledger.take_last_in_backward();
+  has_read_since_scaling_ = true;
   const bool is_skipped = skip_flag.defined() && !is_zero(outcomes.back().seen);
 
   for (const auto& [i, outcome] : llvm::zip(due, *fingerprints))
     review(tracked_[i], weights[i], outcome);
   for (const auto& [i, outcome] : llvm::zip(stepped, outcomes)) {
     if (is_skipped) break;
-    const std::string& name = tracked_[i].entry.name;
-    if (!outcome.seen.is_finite()) {
-      const bool is_traced =
-          !last_in_backward || (outcome.origin && outcome.origin->is_made_here());
-      return report(format("the gradient of `{0}` is {1}", name, spell(outcome.seen)),
-                    is_traced ? outcome.origin : last_in_backward, Monitor::sites().here().id,
-                    "nan/gradient", name);
-    }
+    if (!outcome.seen.is_finite())
+      return report_gradient(tracked_[i].entry.name, outcome, last_in_backward, "");
     tracked_[i].history.bits |= kHadGradient | (is_zero(outcome.seen) ? 0 : kGradientWasNotZero) |
                                 (weights[i].requires_grad ? 0 : kSteppedWhileFrozen);
   }
@@ -121,9 +118,9 @@ void Watch::begin_update() {
   if (has_own_flags_) FloatFlags::take();
 }
 
-void Watch::after_step(size_t optimizer, bool is_repeated) {
+void Watch::after_step(size_t optimizer, bool is_plain_arithmetic) {
   monitor_->set_resting(false);
-  const bool flags_are_clear = has_own_flags_ && !is_repeated && !FloatFlags::take().any();
+  const bool flags_are_clear = has_own_flags_ && is_plain_arithmetic && !FloatFlags::take().any();
   std::vector<at::Tensor> values;
   std::vector<std::string> names;
   const std::vector<Weight> weights = trainee_->weights();
@@ -195,6 +192,20 @@ void Watch::loss_is_spoiled(const Outcome& loss, SiteId site) {
   report(format("the loss is {0}", spell(loss.seen)), loss.origin, site, "nan/forward", "");
 }
 
+void Watch::scale_was_updated(const at::Tensor& scale, const at::Tensor& skip_flag) {
+  const bool was_read = std::exchange(has_read_since_scaling_, false);
+  monitor_->ledger.expect({scale, skip_flag}, Fingerprint::No,
+                          [watch = weak_from_this()](const Outcomes& outcomes) {
+                            const double now = outcomes[0].seen.finite.high;
+                            const auto alive = watch.lock();
+                            if (alive && now < kHopelessScale && !is_zero(outcomes[1].seen))
+                              alive->report_collapse(now);
+                          });
+  if (was_read) return;
+  monitor_->ledger.settle();
+  trainee_->meet();
+}
+
 Outcomes Watch::read(c10::ArrayRef<at::Tensor> tensors, Fingerprint fingerprint) {
   const auto outcomes = std::make_shared<Outcomes>();
   monitor_->ledger.expect(tensors, fingerprint,
@@ -230,12 +241,58 @@ void Watch::check_buffers(c10::ArrayRef<Outcome> outcomes) {
     if (seen.is_finite()) continue;
     if (names.empty()) names = trainee_->buffer_names();
     const std::string& name = names.at(i);
-    const auto is = [&origin = origin](Kind kind) { return origin && origin->kind == kind; };
-    if (seen.nan || is(Kind::Born) || (finite_buffers_.contains(name) && !is(Kind::Written))) {
+    if (origin && origin->kind == Kind::Written) continue;
+    // One that first appears with an infinity is a mask that is built on demand.
+    const auto start = buffers_at_start_.find(name);
+    const bool is_known = start != buffers_at_start_.end();
+    if (seen.nan ? origin || !is_known || !start->second.nan
+                 : is_known && start->second.is_finite()) {
       return report(format("the buffer `{0}` is {1}", name, spell(seen)), origin,
                     Monitor::sites().here().id, "nan/state", name);
     }
   }
+}
+
+bool Watch::check_weights(SiteId site) {
+  std::vector<at::Tensor> values;
+  for (const Weight& weight : trainee_->weights()) values.push_back(weight.value);
+  const Outcomes outcomes = read(values, Fingerprint::No);
+  for (const auto& [tracked, outcome] : llvm::zip(tracked_, outcomes)) {
+    if (outcome.seen.nan || (outcome.seen.has_inf() && !tracked.history.may_be_infinite)) {
+      report_weight(tracked.entry.name, outcome.seen, "", site);
+      return true;
+    }
+  }
+  return false;
+}
+
+void Watch::report_gradient(const std::string& name, const Outcome& outcome,
+                            const OriginPtr& last_in_backward, const std::string& consequence) {
+  const bool is_traced = !last_in_backward || (outcome.origin && outcome.origin->is_made_here());
+  report(format("the gradient of `{0}` is {1}{2}", name, spell(outcome.seen), consequence),
+         is_traced ? outcome.origin : last_in_backward, Monitor::sites().here().id, "nan/gradient",
+         name);
+}
+
+void Watch::report_collapse(double scale) {
+  const std::string damage =
+      format("GradScaler keeps skipping steps, with its scale down to {0}", short_number(scale));
+  std::vector<at::Tensor> gradients;
+  std::vector<std::string> names;
+  const std::vector<Weight> weights = trainee_->weights();
+  for (const auto& [tracked, weight] : llvm::zip(tracked_, weights)) {
+    if (!weight.gradient.defined()) continue;
+    gradients.push_back(weight.gradient);
+    names.push_back(tracked.entry.name);
+  }
+  const Outcomes outcomes = read(gradients, Fingerprint::No);
+  const OriginPtr last_in_backward = monitor_->ledger.take_last_in_backward();
+  for (const auto& [name, outcome] : llvm::zip(names, outcomes)) {
+    if (!outcome.seen.is_finite())
+      return report_gradient(name, outcome, last_in_backward, ": " + damage);
+  }
+  // Another rank's shard has it, or the gradients are gone by the time that a device is read.
+  report(damage, last_in_backward, Monitor::sites().here().id, "nan/gradient", "");
 }
 
 void Watch::report(const std::string& damage, const OriginPtr& origin, SiteId site,
@@ -244,15 +301,9 @@ void Watch::report(const std::string& damage, const OriginPtr& origin, SiteId si
   const auto is_outside = [](const OriginPtr& one) {
     return one->kind == Kind::Arrived || one->kind == Kind::Uninitialised;
   };
-  if (!origin || is_outside(origin) || (origin->fed_by && is_outside(origin->fed_by))) {
-    std::vector<at::Tensor> values;
-    for (const Weight& weight : trainee_->weights()) values.push_back(weight.value);
-    const Outcomes outcomes = read(values, Fingerprint::No);
-    for (const auto& [tracked, outcome] : llvm::zip(tracked_, outcomes)) {
-      if (outcome.seen.nan || (outcome.seen.has_inf() && !tracked.history.may_be_infinite))
-        return report_weight(tracked.entry.name, outcome.seen, "", site);
-    }
-  }
+  if ((!origin || is_outside(origin) || (origin->fed_by && is_outside(origin->fed_by))) &&
+      check_weights(site))
+    return;
   Incident incident = account_of_damage(damage, origin.get(), site, Monitor::sites());
   if (incident.op.empty()) incident.finding.rule = rule_named(rule);
   if (!tensor.empty()) incident.finding.tensors = {tensor};

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <set>
+#include <map>
 
 #include "runtime/monitor/account.h"
 #include "runtime/monitor/monitor.h"
@@ -36,10 +36,12 @@ class Trainee {
   virtual std::vector<std::string> buffer_names() = 0;
   /// Throws, unless the ranks of a job have to agree first.
   virtual void stop(Incident incident) = 0;
+  /// Has the ranks agree, in place of a step that all of them skipped.
+  virtual void meet() = 0;
 };
 
 /// Checks the loss, the gradients, the buffers and the parameters of a run around each step.
-class Watch final : public LossListener, public std::enable_shared_from_this<Watch> {
+class Watch final : public StepListener, public std::enable_shared_from_this<Watch> {
  public:
   Watch(std::unique_ptr<Trainee> trainee, int64_t patience);
   ~Watch() override;
@@ -48,7 +50,7 @@ class Watch final : public LossListener, public std::enable_shared_from_this<Wat
   Monitor& monitor() { return *monitor_; }
   bool has_entries() const { return !tracked_.empty(); }
   void set_entries(std::vector<WeightEntry> entries);
-  /// Comes before training. A buffer that holds an infinity then is a mask.
+  /// Comes before training. A buffer that is not finite then is a mask or a placeholder.
   void note_masks();
   /// It follows the calling thread's operators. While it is paused, frozen parameters may change.
   void set_running(bool is_running);
@@ -57,7 +59,8 @@ class Watch final : public LossListener, public std::enable_shared_from_this<Wat
   /// `is_repeat` is for a closure that one step calls again.
   void before_step(size_t optimizer, const at::Tensor& skip_flag, bool is_repeat);
   void begin_update();
-  void after_step(size_t optimizer, bool is_repeated);
+  /// `is_plain_arithmetic` says that the update cannot make a NaN without raising a flag.
+  void after_step(size_t optimizer, bool is_plain_arithmetic);
   /// Looks at the frozen parameters a last time.
   void finish();
   void check_output(const std::string& name, const at::Tensor& output, Interval allowed,
@@ -67,6 +70,7 @@ class Watch final : public LossListener, public std::enable_shared_from_this<Wat
   ProgressByName take_progress() { return std::exchange(progress_, {}); }
 
   void loss_is_spoiled(const Outcome& loss, SiteId site) override;
+  void scale_was_updated(const at::Tensor& scale, const at::Tensor& skip_flag) override;
 
  private:
   struct History {
@@ -86,6 +90,11 @@ class Watch final : public LossListener, public std::enable_shared_from_this<Wat
   std::vector<Outcome> read(c10::ArrayRef<at::Tensor> tensors, Fingerprint fingerprint);
   void review(Tracked& tracked, const Weight& weight, const Outcome& outcome);
   void check_buffers(c10::ArrayRef<Outcome> outcomes);
+  /// Returns whether it reported one.
+  bool check_weights(SiteId site);
+  void report_gradient(const std::string& name, const Outcome& outcome,
+                       const OriginPtr& last_in_backward, const std::string& consequence);
+  void report_collapse(double scale);
   void report(const std::string& damage, const OriginPtr& origin, SiteId site, const char* rule,
               const std::string& tensor);
   void report_weight(const std::string& name, const Summary& seen, const char* when, SiteId site);
@@ -94,9 +103,10 @@ class Watch final : public LossListener, public std::enable_shared_from_this<Wat
   int64_t patience_;
   std::shared_ptr<Monitor> monitor_ = Monitor::of_this_thread();
   std::vector<Tracked> tracked_;
-  std::set<std::string> finite_buffers_;
+  std::map<std::string, Summary> buffers_at_start_;
   ProgressByName progress_;
   bool has_own_flags_ = false;
+  bool has_read_since_scaling_ = false;
 };
 
 }  // namespace torchvet::monitor

@@ -166,7 +166,7 @@ def test_the_device_cases_of_the_corpus_fail_and_their_twins_do_not():
         try:
             case.model(twin).to(DEVICE)(*(x.to(DEVICE) for x in case.example()))
         except (RuntimeError, TypeError) as error:
-            return "mixes devices" if "cuda" in str(error).lower() else str(error)
+            return "mixes devices" if re.search("(?i)cuda|same device", str(error)) else str(error)
         return "runs"
 
     cases = corpus("device")

@@ -6,7 +6,7 @@ import inspect
 import pytest
 import torch
 import torchvet
-from gpu_harness import DEVICE, needs_device, waits_at_most
+from gpu_harness import DEVICE, needs_cuda, needs_device, waits_at_most
 from torch import nn
 
 pytestmark = needs_device
@@ -74,3 +74,24 @@ def test_watch_changes_nothing_and_waits_only_at_the_step():
         weight = train(watched, optimizer)
     assert watch.findings == []
     assert weight.equal(train(plain.to(DEVICE), torch.optim.SGD(plain.parameters(), lr=0.01)))
+
+
+@needs_cuda
+def test_trap_follows_a_side_stream():
+    model, x, y, side = Risky().to(DEVICE), full(-1.0), full(1.0), torch.cuda.Stream()
+    side.wait_stream(torch.cuda.current_stream())
+    with pytest.raises(torchvet.NumericError) as raised, torchvet.trap(), torch.cuda.stream(side):
+        model(x, y)
+    assert raised.value.finding.line == line_of("# forward")
+
+
+@needs_cuda
+def test_trap_leaves_a_capture_whole():
+    x, graph = full(4.0), torch.cuda.CUDAGraph()
+    with torchvet.trap():
+        x.sqrt()
+        with torch.cuda.graph(graph):
+            root = x.sqrt()
+        x.fill_(9)
+        graph.replay()
+    assert root.equal(full(3.0))

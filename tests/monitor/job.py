@@ -66,6 +66,45 @@ def run(how, bad_value, watchers=(0, 1)):
     return result
 
 
+def outcome_of(scenario):
+    model = wrapped("ddp")
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+
+    def step(value=1.0, scaler=None):
+        scaler = scaler or torch.amp.GradScaler("cpu", enabled=False)
+        optimizer.zero_grad()
+        scaler.scale(model(torch.full((2, 4), value))).backward()
+        scaler.step(optimizer)
+        scaler.update()
+
+    if dist.get_rank() == 0:  # A watch that never sees a step must not confuse the next one.
+        torchvet.watch(model, optimizer).close()
+    try:
+        with torchvet.watch(model, optimizer, patience=100, output_range=(-99, 99)) as watch:
+            scenario(model, step)
+    except torchvet.NumericError as error:
+        return {"error": str(error), "rank": error.rank}
+    return {"steps": watch.steps}
+
+
+def uneven_batches(model, step):
+    with model.join():
+        for _ in range(2 + 2 * dist.get_rank()):
+            step()
+
+
+def skipped_steps(model, step):
+    scaler = torch.amp.GradScaler("cpu")
+    for _ in range(40):
+        step(0.0 if dist.get_rank() == 1 else 1.0, scaler)
+
+
+def fault_after_the_last_step(model, step):
+    step()
+    with torch.no_grad():
+        model(torch.full((2, 4), 1e12 if dist.get_rank() == 1 else 1.0))
+
+
 def main():
     dist.init_process_group("gloo")
     results = {
@@ -74,6 +113,8 @@ def main():
         for fault, value in (("healthy", None), ("forward", -1.0), ("backward", 0.0))
     }
     results["one watcher"] = run("ddp", None, watchers=(0,))
+    for scenario in (uneven_batches, skipped_steps, fault_after_the_last_step):
+        results[scenario.__name__] = outcome_of(scenario)
     Path(sys.argv[1], f"{dist.get_rank()}.json").write_text(json.dumps(results))
     dist.barrier()
     dist.destroy_process_group()

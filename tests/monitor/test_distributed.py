@@ -50,3 +50,16 @@ def test_a_parameter_is_stuck_only_if_all_its_shards_are(ranks, how):
 
 def test_a_watch_on_one_rank_leaves_the_job_running(ranks):
     assert ranks[0]["one watcher"] == {"error": None, "warnings": 1, "stuck": [["flat"]]}
+
+
+def test_ranks_that_join_may_take_different_numbers_of_steps(ranks):
+    assert [rank["uneven_batches"] for rank in ranks] == [{"steps": 2}, {"steps": 4}]
+
+
+@pytest.mark.parametrize(
+    ("scenario", "said"),
+    [("skipped_steps", "sum(1).sqrt()"), ("fault_after_the_last_step", "outside its range")],
+)
+def test_ranks_agree_without_a_step(ranks, scenario, said):
+    first, second = (rank[scenario] for rank in ranks)
+    assert first == second and first["rank"] == 1 and said in first["error"]

@@ -282,3 +282,32 @@ def test_a_check_inside_a_trap_is_not_trapped():
     with trap():
         report = torchvet.check(Entropy(), torch.rand(4))
     assert [finding.verdict for finding in report.findings] == ["confirmed"]
+
+
+def test_an_infinity_from_python_numbers_feeds_a_birth():
+    with pytest.raises(NumericError, match="`tensor` was told to write inf"), trap():
+        torch.tensor([math.inf]) * 0
+    with pytest.raises(NumericError, match="`softmax` gave NaN"), trap(inf=True):
+        scores = torch.ones(2, 2)
+        torch.where(scores > 1, scores, torch.tensor(-math.inf)).softmax(1)
+
+
+def test_a_nan_that_passes_through_a_rounding_or_a_nested_tensor_is_no_birth():
+    x = torch.ones(LARGE)
+    x[-1] = math.nan
+    nested = torch.nested.nested_tensor([x[-2:], x[:3]])
+    with trap():
+        x.div_(3, rounding_mode="floor")
+        assert nested.to_padded_tensor(0).isnan().sum() == 1
+
+
+@immediate
+def test_higher_order_operators_run():
+    from torch.nn.attention.flex_attention import flex_attention
+
+    x = torch.ones(1, 1, 16, 16)
+    with trap():
+        assert torch.allclose(flex_attention(x, x, x), x)
+        assert torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,)).equal(x.sin())
+    with pytest.raises(NumericError, match="`sqrt` gave NaN"), trap():
+        torch.cond(x.sum() > 0, lambda x: (-x).sqrt(), torch.cos, (x,))

@@ -181,6 +181,26 @@ def test_steps_that_grad_scaler_skips_are_harmless(fused):
             running.close()
 
 
+@pytest.mark.parametrize("fused", [False, True])
+def test_a_gradient_that_no_scale_can_save(fused):
+    model = Net()
+    optimizer = torch.optim.AdamW(model.parameters(), fused=fused)
+    scaler = torch.amp.GradScaler("cpu")
+
+    def scaled_steps():
+        for _ in range(30):
+            optimizer.zero_grad()
+            scaler.scale(model(ZEROS)).backward()
+            scaler.step(optimizer)
+            scaler.update()
+
+    with watch(model, optimizer) as running:
+        error = stopped(model, scaled_steps)
+        running.pause()
+    assert line_of(error) == "return x.square().sum(1).sqrt()"
+    assert "GradScaler keeps skipping steps" in str(error)
+
+
 def test_a_closure_is_checked_inside_the_step():
     model = Net()
     optimizer = torch.optim.LBFGS(model.parameters(), lr=0.01, max_iter=3)
@@ -217,6 +237,26 @@ def test_a_buffer_is_checked_and_a_mask_is_not():
         train(model, optimizer, 2)
         with pytest.raises(NumericError, match="`log` gave -inf, and the buffer `level` is inf"):
             step(model, optimizer, ZEROS)
+
+
+def test_placeholders_and_masks_that_are_built_later_are_healthy():
+    class Keeping(Net):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("threshold", torch.tensor(math.nan))
+            self.register_buffer("best", torch.zeros(()))
+            self.register_buffer("mask", None)
+
+        def forward(self, x):
+            self.best = torch.tensor(math.inf)
+            self.mask = torch.ones(2, 4).tril().log()
+            return (self.body(x) + self.mask).softmax(1)[:, 0]
+
+    model = Keeping()
+    optimizer = sgd(model)
+    with watch(model, optimizer) as running:
+        train(model, optimizer, 3)
+    assert not running.findings
 
 
 def test_a_running_statistic_that_overflows_in_the_first_step():
@@ -257,6 +297,17 @@ def test_an_optimizer_that_ruins_a_weight(width):
     optimizer = torch.optim.Adam(model.parameters(), eps=0)
     with pytest.raises(NumericError, match="`weight` is NaN after a step"), watch(model, optimizer):
         step(model, optimizer, torch.zeros(1, width))
+
+
+def test_an_optimizer_that_takes_the_root_of_a_negative_number():
+    model = nn.Linear(1 << 16, 2, bias=False)
+    model.first = nn.Parameter(torch.ones(1))
+    optimizer = torch.optim.RMSprop([model.first, model.weight], centered=True)
+    x = torch.ones(1, 1 << 16)
+    with pytest.raises(NumericError, match="`weight` is NaN after a step"), watch(model, optimizer):
+        train(model, optimizer, 2, x)
+        optimizer.state[model.weight]["grad_avg"][0, 0] = 10
+        step(model, optimizer, x)
 
 
 def test_a_weight_that_is_ruined_between_steps():
@@ -445,6 +496,13 @@ def test_copies_and_saved_models_carry_no_watch(tmp_path):
     assert not model._forward_hooks and not model[0]._forward_hooks
     assert b"torchvet" not in (tmp_path / "model.pt").read_bytes()
     assert torch.equal(torch.load(tmp_path / "model.pt", weights_only=False)(GOOD), model(GOOD))
+
+
+def test_a_model_whose_batches_are_kept_can_be_traced_and_mapped(tmp_path):
+    model = nn.Linear(4, 4)
+    with watch(model, sgd(model), witness_dir=tmp_path, output_range=(-99, 99)):
+        assert torch.equal(torch.jit.trace(model, GOOD)(GOOD), model(GOOD))
+        assert torch.allclose(torch.func.vmap(model)(GOOD), model(GOOD))
 
 
 def test_pause_and_close():
