@@ -42,7 +42,7 @@ WITH_EXAMPLES = [page for page in PAGES if page.name != "rules.md"]
 def project(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "train.py").write_text(TRAIN)
-    names = runpy.run_path("train.py")
+    names = runpy.run_path("train.py", run_name="train")
     model, example = names["model"], names["example"]
     torch.export.save(torch.export.export(model, example), "model.pt2")
     torch.jit.trace(model, example).save("model.pt")
@@ -68,7 +68,7 @@ def test_the_examples_run(page, project, tmp_path):
         (tmp_path / "torchvet.toml").write_text(settings)
     for arguments in commands_in(page):
         done = torchvet(*arguments)
-        assert done.returncode in (0, 1) or "no CUDA" in done.stderr, (arguments, done.stderr)
+        assert done.returncode in (0, 1) or "cannot run on cuda" in done.stderr, (arguments, done.stderr)
     for block in blocks(page, "python"):
         if not FRAGMENT.search(block):
             (tmp_path / "example.py").write_text(block)

@@ -28,12 +28,13 @@ class Ranks:
             self._sign_in()
 
     def _sign_in(self) -> None:
-        """Watches belong together if they are the ranks' n-th of the same model."""
+        """Watches of the same model belong together if they start before any of them steps."""
+        self._store = dist.distributed_c10d._get_default_store()
         names = zlib.crc32(repr([name for name, _ in self._model.named_parameters()]).encode())
         keys = (f"torchvet/watch/{names}/{n}" for n in itertools.count())
-        self._key = next(key for key in keys if key not in _keys_in_use)
+        unused = (key for key in keys if key not in _keys_in_use)
+        self._key = next(key for key in unused if not self._store.check([f"{key}/decided"]))
         _keys_in_use.add(self._key)
-        self._store = dist.distributed_c10d._get_default_store()
         self._store.add(self._key, 1)
 
     def part(self) -> None:
