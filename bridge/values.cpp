@@ -58,7 +58,8 @@ c10::IValue coerced(c10::IValue value, c10::TypePtr type, c10::Device device) {
 c10::IValue map_nested(
     const c10::IValue& value, const std::string& path, int depth,
     llvm::function_ref<c10::IValue(const c10::IValue&, const std::string&)> leaf) {
-  TORCH_CHECK(depth < kDeepestNesting, "`", path, "` is nested too deeply");
+  TORCH_CHECK(depth < kDeepestNesting, "`", path, "` is nested too deeply: more than ",
+              kDeepestNesting, " levels");
   const auto inner = [&](const c10::IValue& element, const std::string& key) {
     return map_nested(element, path + "." + key, depth + 1, leaf);
   };

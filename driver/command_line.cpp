@@ -142,10 +142,11 @@ class Command {
   void write(const std::vector<Report>& reports, const Tool& tool, Sources& sources) const {
     const bool colour =
         common_.output.empty() && isatty(STDOUT_FILENO) != 0 && std::getenv("NO_COLOR") == nullptr;
-    const std::string rendered = common_.format == "text"
-                                     ? render_text(reports, sources, colour)
-                                     : (common_.format == "html" ? render_html : render_sarif)(
-                                           reports, failures_, tool, sources);
+    const std::string rendered =
+        common_.report_format() == "text"
+            ? render_text(reports, sources, colour)
+            : (common_.report_format() == "html" ? render_html : render_sarif)(reports, failures_,
+                                                                               tool, sources);
     if (common_.output.empty()) {
       std::cout << rendered;
     } else {

@@ -2,6 +2,7 @@
 
 #include <llvm/ADT/STLExtras.h>
 #include <llvm/ADT/StringExtras.h>
+#include <llvm/Support/Path.h>
 
 #include "driver/spelling.h"
 #include "ir/error.h"
@@ -88,10 +89,11 @@ constexpr Option kOptions[] = {
      [](Choices& to, const Strings& values) { to.baseline = values[0]; }},
     {"update-baseline", Flag, kReporting, "", "Write this check's findings to the baseline",
      [](Choices& to, const Strings& values) { to.update_baseline = values[0] == "true"; }},
-    {"format", Choice, kReporting | File, "text|sarif|html", "The kind of report [default: text]",
+    {"format", Choice, kReporting | File, "text|sarif|html",
+     "The kind of report [default: by the output's extension, else text]",
      [](Choices& to, const Strings& values) {
        // A file that was named for one kind of report does not get another.
-       if (to.format != values[0]) to.output.clear();
+       if (to.report_format() != values[0]) to.output.clear();
        to.format = values[0];
      }},
     {"output", Path, kReporting | File, "FILE", "Write the report there [default: standard output]",
@@ -133,6 +135,14 @@ void apply(const Option& option, Strings values, Choices& choices) {
 }
 
 }  // namespace
+
+std::string format_for(const std::string& path) {
+  const std::string extension = llvm::sys::path::extension(path).lower();
+  if (has_word(".sarif .json", extension)) return "sarif";
+  return has_word(".html .htm", extension) ? "html" : "text";
+}
+
+std::string Choices::report_format() const { return format.empty() ? format_for(output) : format; }
 
 std::span<const Option> all_options() { return kOptions; }
 

@@ -19,13 +19,18 @@ struct Choices {
   Level failing_level = Level::Warning;
   unsigned timeout = 300;
 
-  std::string format = "text";
+  std::string format;  ///< Empty leaves it to the output's name.
   std::string output;
   std::string source_root = ".";
   std::string baseline;
   bool update_baseline = false;
   unsigned jobs = 0;  ///< 0 leaves it to the machine.
+
+  std::string report_format() const;
 };
+
+/// The kind of report that a file's extension asks for.
+std::string format_for(const std::string& path);
 
 /// One option, for the command line, the settings file and Python alike.
 struct Option {

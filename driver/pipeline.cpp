@@ -199,11 +199,8 @@ Report analyse_and_run(const Target& target, const CheckOptions& options,
 void merge(Report& all, Report next) {
   const auto same_as = [](const Finding& a) {
     return [&a](const Finding& b) {
-      const Frame* x = a.location.user_frame();
-      const Frame* y = b.location.user_frame();
-      const bool same_line =
-          x == nullptr || y == nullptr ? x == y : x->line == y->line && x->file == y->file;
-      return a.rule == b.rule && a.tensors == b.tensors && same_line &&
+      return a.rule == b.rule && a.tensors == b.tensors &&
+             a.location.line_key() == b.location.line_key() &&
              (a.rule->name != "range/input" || a.message == b.message);
     };
   };

@@ -19,6 +19,8 @@ namespace fs = std::filesystem;
 
 std::vector<fs::path> source_folders(const Choices& common, const Strings& targets) {
   std::vector<fs::path> folders{common.source_root.empty() ? "." : common.source_root};
+  if (std::error_code absent; !fs::is_directory(folders[0], absent))
+    throw InputError(format("the source root {0} is no folder", common.source_root));
   for (const std::string& target : targets) {
     if (target.empty()) continue;
     const fs::path folder = fs::absolute(target).parent_path();
@@ -46,6 +48,19 @@ Strings problems_of(const IgnoreComment& comment) {
   return problems;
 }
 
+/// Paths and fingerprints are not the repository's without it.
+void notice_missing_source(Report& report, Sources& sources) {
+  for (const Finding& finding : report.findings) {
+    const Frame* frame = sources.reviewed_frame(finding.location);
+    if (frame == nullptr || !frame->file.ends_with(".py") || sources.is_found(*frame) ||
+        sources.is_installed(*frame))
+      continue;
+    report.notices.push_back(
+        format("the source {0} was not found; name its project with --source-root", frame->file));
+    return;
+  }
+}
+
 }  // namespace
 
 Review::Review(const Choices& common, const Strings& targets)
@@ -69,6 +84,7 @@ Baseline Review::read_baseline() const {
 
 void Review::sift(Report& report, const Choices& choices, bool is_live) {
   obey_comments(report, is_live);
+  if (!path_.empty() || choices.report_format() == "sarif") notice_missing_source(report, sources_);
   if (path_.empty()) return;
   const std::string model = name_within(fs::path(path_).parent_path(), report.target);
   if (updates_) {

@@ -143,6 +143,8 @@ class Reader {
     if (option != nullptr && (option->places & Option::File) == 0)
       refuse(node,
              format("`{0}` is no setting; give --{1} on the command line", key, option->name));
+    if (key == "torchvet")
+      refuse(node, "this file takes its settings at the top; remove the [torchvet] header");
     Strings keys{"targets", "exclude", "models", "version"};
     if (place != Option::File && (option != nullptr || llvm::is_contained(keys, key)))
       refuse(node, format("`{0}` holds for all models; move it above the first [models...]", key));
@@ -222,6 +224,10 @@ class Reader {
 }  // namespace
 
 bool SettingsFile::matches(const std::string& pattern, const std::string& target) const {
+  // Between two slashes, `**` may stand for no folder.
+  for (size_t at = 0; (at = pattern.find("/**/", at)) != std::string::npos; ++at) {
+    if (matches(std::string(pattern).erase(at, 3), target)) return true;
+  }
   const bool is_absolute = fs::path(pattern).is_absolute();
   const std::string name = is_absolute ? fs::absolute(target).lexically_normal().string()
                                        : name_within(folder(), target);

@@ -26,4 +26,25 @@ const Frame* Location::user_frame() const {
   return nullptr;
 }
 
+const Frame* Location::frame_outside(llvm::function_ref<bool(const Frame&)> is_library) const {
+  const Frame* inner = user_frame();
+  if (inner == nullptr || !is_library(*inner)) return inner;
+  for (const Frame& frame : llvm::reverse(*stack)) {
+    if (frame.line > 0 && frame.file.ends_with(".py") && !frame.is_inside_torch() &&
+        !is_library(frame))
+      return &frame;
+  }
+  return inner;
+}
+
+Location::LineKey Location::line_key() const {
+  const Frame* inner = user_frame();
+  if (inner == nullptr) return {};
+  const Frame* call = frame_outside([](const Frame& frame) {
+    const llvm::StringRef file = frame.file;
+    return file.contains("site-packages") || file.contains("dist-packages");
+  });
+  return {inner->file, inner->line, call->file, call->line};
+}
+
 }  // namespace torchvet

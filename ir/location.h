@@ -1,8 +1,11 @@
 #pragma once
 
+#include <llvm/ADT/STLFunctionalExtras.h>
+
 #include <compare>
 #include <memory>
 #include <string>
+#include <tuple>
 #include <vector>
 
 namespace torchvet {
@@ -13,8 +16,9 @@ struct Frame {
   unsigned line = 0;
   std::string function;
   unsigned column = 0;
-  unsigned end_column = 0;  ///< Just past the expression, or 0 if it goes on to the next line.
-  std::string text;         ///< The source line, where the archive keeps it.
+  unsigned end_column = 0;      ///< Just past the expression, or 0 if it goes on to the next line.
+  std::string text;             ///< The source line, where the archive keeps it.
+  bool asks_for_check = false;  ///< It calls torchvet, and is no part of the model.
 
   bool is_inside_torch() const;
 };
@@ -39,6 +43,13 @@ struct Location {
 
   /// The innermost frame that is not PyTorch's own, or null.
   const Frame* user_frame() const;
+  /// The user's frame or, if that is a library's, the innermost call from outside all libraries.
+  const Frame* frame_outside(llvm::function_ref<bool(const Frame&)> is_library) const;
+
+  /// Faults with the same key make one finding: those on one line, which for a line of an installed
+  /// package is reached from one line of the user's.
+  using LineKey = std::tuple<std::string, unsigned, std::string, unsigned>;
+  LineKey line_key() const;
 };
 
 }  // namespace torchvet

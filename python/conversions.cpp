@@ -72,7 +72,8 @@ Frame frame_of(py::handle frame) {
           text("function"),
           frame.attr("column").cast<unsigned>(),
           frame.attr("end_column").cast<unsigned>(),
-          text("text")};
+          text("text"),
+          frame.attr("asks_for_check").cast<bool>()};
 }
 
 std::vector<HeldTensor> held_tensors_of(py::handle records) {

@@ -173,6 +173,7 @@ PYBIND11_MODULE(_native, module) {
   bind_probes(module);
   module.def("survey", survey);
   module.def("main", run_main);
+  module.def("format_for", format_for);
   module.def("write_file",
              [](const std::string& path, const std::string& text) { write_file(path, text); });
   module.attr("version") = describe_tool({}).version;

@@ -49,6 +49,15 @@ bool has_all_tensors(const Entry& known, const Entry& found) {
              [&](const std::string& name) { return llvm::is_contained(known.tensors, name); });
 }
 
+/// For a model that is not listed. The fingerprint holds no folder, and without a line it holds the
+/// model's name.
+bool is_same_elsewhere(const Entry& known, const Entry& found) {
+  const bool has_same_tensors =
+      known.rule == found.rule && !found.tensors.empty() && known.tensors == found.tensors;
+  return known.file == found.file &&
+         (known.fingerprint == found.fingerprint || (found.file.empty() && has_same_tensors));
+}
+
 }  // namespace
 
 Baseline::Baseline(std::string_view stored) {
@@ -116,9 +125,10 @@ void Baseline::remove_known(const std::string& model, Report& report, Sources& s
   std::vector<Finding> news;
   for (size_t i = 0; i < found.size(); ++i) {
     const auto excuses = [&](const Entry& entry) {
-      return (entry.fingerprint == found[i].fingerprint ||
-              (is_listed && has_all_tensors(entry, found[i]))) &&
-             is_as_grave(entry, report.findings[i]);
+      const bool is_same =
+          is_listed ? entry.fingerprint == found[i].fingerprint || has_all_tensors(entry, found[i])
+                    : is_same_elsewhere(entry, found[i]);
+      return is_same && is_as_grave(entry, report.findings[i]);
     };
     if (llvm::none_of(known, excuses)) news.push_back(std::move(report.findings[i]));
   }

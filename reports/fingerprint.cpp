@@ -9,23 +9,32 @@
 #include <algorithm>
 #include <numeric>
 
+#include "reports/python_source.h"
+
 namespace torchvet {
 namespace {
 
 constexpr size_t kHashBytes = 8;
 
-/// Without what formatters change: spaces, the kind of quotes, and the comment.
-std::string bare_code(std::string_view line) {
+/// All of the frame's statement if the source has it, and else its line. No comments.
+std::string statement_at(const Frame& frame, Sources& sources) {
+  const std::vector<std::string>& lines = sources.lines(frame);
+  const PythonSource source(lines);
+  const unsigned line = present_line(frame, lines).value_or(0);
+  const auto found = std::ranges::lower_bound(source.statements, line, {}, &Statement::last);
+  if (found == source.statements.end() || found->first > line)
+    return split_line(sources.line(frame)).code.str();
   std::string code;
-  char quote = 0;
-  bool is_escaped = false;
-  for (const char c : line) {
-    if (c == '#' && quote == 0) break;
-    const bool is_quote = c == '"' || c == '\'';
-    if (is_quote && !is_escaped && (quote == 0 || quote == c)) quote = quote == 0 ? c : '\0';
-    is_escaped = c == '\\' && !is_escaped;
-    if (!llvm::isSpace(c)) code += is_quote ? '"' : c;
-  }
+  for (unsigned part = found->first; part <= found->last; ++part)
+    code += source.lines[part - 1].code;
+  return code;
+}
+
+/// Without what formatters change: spaces, the kind of quotes, parentheses and commas.
+std::string bare(std::string code) {
+  std::erase_if(code,
+                [](char c) { return llvm::isSpace(c) || llvm::StringRef("(),\\").contains(c); });
+  std::ranges::replace(code, '\'', '"');
   return code;
 }
 
@@ -47,11 +56,19 @@ std::vector<std::string> names_in(llvm::StringRef message) {
 
 std::string hash_of(const Finding& finding, const Report& report, Sources& sources) {
   std::vector<std::string> parts{std::string(finding.rule->name)};
-  if (const Frame* frame = finding.location.user_frame()) {
+  const auto add = [&](const Frame& frame) {
     parts.insert(parts.end(),
-                 {file_name(frame->file), frame->function, bare_code(sources.line(*frame))});
-  } else {
+                 {file_name(frame.file), frame.function, bare(statement_at(frame, sources))});
+  };
+  const Frame* frame = finding.location.user_frame();
+  if (frame == nullptr) {
     parts.push_back(file_name(report.target));
+  } else if (frame->asks_for_check) {
+    parts.push_back(finding.location.module_path);
+  } else {
+    add(*frame);
+    const Frame* call = sources.reviewed_frame(finding.location);
+    if (call != frame && !call->asks_for_check) add(*call);
   }
   std::vector<std::string> names =
       finding.tensors.empty() ? names_in(finding.message) : finding.tensors;

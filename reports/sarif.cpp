@@ -126,20 +126,6 @@ class SarifLog {
   }
 
  private:
-  /// Nobody reviews an installed library, so a finding inside one stands at the call that leads
-  /// there.
-  const Frame* reviewed_frame(const Location& location) {
-    const auto is_library = [&](const Frame& frame) {
-      return frame.is_inside_torch() || sources_.is_installed(frame);
-    };
-    const Frame* inner = location.user_frame();
-    if (inner == nullptr || !is_library(*inner)) return inner;
-    for (const Frame& frame : llvm::reverse(*location.stack)) {
-      if (frame.line > 0 && frame.file.ends_with(".py") && !is_library(frame)) return &frame;
-    }
-    return inner;
-  }
-
   Json physical(const Frame& frame) {
     return {{"artifactLocation", artifact(sources_.repository_path(frame))},
             {"region", region(frame.line, sources_.excerpt(frame))}};
@@ -160,9 +146,10 @@ class SarifLog {
 
   /// Code scanning drops a result that has no file or no region.
   Json place_of(const Finding& finding, const Report& report) {
-    if (const Frame* frame = reviewed_frame(finding.location)) return physical(*frame);
+    if (const Frame* frame = sources_.reviewed_frame(finding.location)) return physical(*frame);
     const fs::path file = file_of(report.target);
-    const Frame* first = report.census ? reviewed_frame(report.census->first_line) : nullptr;
+    const Frame* first =
+        report.census ? sources_.reviewed_frame(report.census->first_line) : nullptr;
     if (file.empty() && first != nullptr) return physical(*first);
     return {{"artifactLocation", artifact(file.empty() ? fs::path(report.target) : file)},
             {"region", region(1, {})}};
@@ -176,7 +163,7 @@ class SarifLog {
       related.back()["id"] = related.size() - 1;
     };
     for (const Label& label : finding.labels) add(label.location.user_frame(), label.text);
-    if (finding.location.user_frame() != reviewed_frame(finding.location))
+    if (finding.location.user_frame() != sources_.reviewed_frame(finding.location))
       add(finding.location.user_frame(), finding.message);
     return related;
   }
@@ -208,7 +195,7 @@ class SarifLog {
 
     std::string text = finding.message + ".";
     const Frame* frame = finding.location.user_frame();
-    if (frame != reviewed_frame(finding.location))
+    if (frame != sources_.reviewed_frame(finding.location))
       text +=
           format(" It happens at {0}:{1}.", fs::path(frame->file).filename().string(), frame->line);
     for (const std::string& note : finding.notes) text += " Note: " + note + ".";

@@ -166,6 +166,10 @@ bool Sources::is_installed(const Frame& frame) {
   return llvm::any_of(parts_of(path), is_package_folder);
 }
 
+const Frame* Sources::reviewed_frame(const Location& location) {
+  return location.frame_outside([&](const Frame& frame) { return is_installed(frame); });
+}
+
 std::string as_utf8(std::string_view text) {
   if (llvm::isASCII(text)) return std::string(text);
   using Json = nlohmann::json;

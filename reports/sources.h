@@ -46,6 +46,11 @@ class Sources {
 
   /// Whether pip or conda installed the file, and the first folder has no source for it.
   bool is_installed(const Frame& frame);
+  bool is_found(const Frame& frame) { return !file_of(frame).path.empty(); }
+
+  /// Nobody reviews an installed library, so a finding inside one stands at the call that leads
+  /// there.
+  const Frame* reviewed_frame(const Location& location);
 
  private:
   struct File {

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "ir/text.h"
+#include "reports/python_source.h"
 
 namespace torchvet {
 namespace {
@@ -14,59 +15,6 @@ using llvm::StringRef;
 
 constexpr llvm::StringLiteral kTool = "torchvet";
 constexpr const char* kForm = "`# torchvet: ignore[RULE, ...]`";
-
-/// Knows as much Python as it takes to tell comments from strings, and where statements end.
-class Lexer {
- public:
-  struct Line {
-    StringRef code;
-    StringRef comment;
-  };
-
-  Line next(StringRef line) {
-    line = line.rtrim('\r');
-    size_t at = 0;
-    for (; at < line.size() && (line[at] != '#' || !quote_.empty()); ++at) {
-      const StringRef rest = line.drop_front(at);
-      if (rest[0] == '\\') {
-        ++at;
-      } else if (!quote_.empty()) {
-        if (rest.take_front(quote_.size()) == quote_) at += std::exchange(quote_, "").size() - 1;
-      } else if (rest[0] == '"' || rest[0] == '\'') {
-        quote_.assign(rest.take_front(3) == std::string(3, rest[0]) ? 3 : 1, rest[0]);
-        at += quote_.size() - 1;
-      } else if (StringRef("([{").contains(rest[0])) {
-        ++depth_;
-      } else if (StringRef(")]}").contains(rest[0]) && depth_ > 0) {
-        --depth_;
-      }
-    }
-    ends_in_backslash_ = at > line.size();
-    if (quote_.size() == 1 && !ends_in_backslash_) quote_.clear();
-    return {line.take_front(at).rtrim(), line.substr(at)};
-  }
-
-  bool is_inside_statement() const { return depth_ > 0 || !quote_.empty() || ends_in_backslash_; }
-
- private:
-  std::string quote_;
-  int depth_ = 0;
-  bool ends_in_backslash_ = false;
-};
-
-struct Statement {
-  unsigned first;
-  unsigned last;
-  StringRef start;  ///< The code of its first line.
-
-  size_t indent() const { return start.size() - start.ltrim().size(); }
-  bool is_decorator() const { return start.ltrim().front() == '@'; }
-  bool lends_comment_to_body() const {
-    const StringRef word =
-        start.ltrim().take_while([](char c) { return llvm::isAlnum(c) || c == '_'; });
-    return has_word("def class with", word);
-  }
-};
 
 StringRef take_word(StringRef& text, StringRef also) {
   const StringRef word =
@@ -144,39 +92,15 @@ void set_reach(IgnoreComment& comment, const std::vector<Statement>& statements)
   }
 }
 
-StringRef code_of(StringRef line) { return Lexer().next(line).code.trim(); }
-
-/// Where the frame's line stands today, since the file may be newer than the archive.
-std::optional<unsigned> present_line(const Frame& frame, std::span<const std::string> lines) {
-  const StringRef code = code_of(frame.text);
-  if (code.empty()) return frame.line;
-  std::optional<unsigned> best;
-  const auto distance = [&](int64_t line) { return std::abs(line - frame.line); };
-  for (unsigned line = 1; line <= lines.size(); ++line) {
-    if ((!best || distance(line) <= distance(*best)) && code_of(lines[line - 1]) == code)
-      best = line;
-  }
-  return best;
-}
-
 }  // namespace
 
 std::vector<IgnoreComment> find_ignore_comments(std::span<const std::string> lines,
                                                 std::span<const std::string> rule_names) {
   std::vector<IgnoreComment> found;
-  std::vector<Statement> statements;
-  Lexer lexer;
-  for (unsigned number = 1; number <= lines.size(); ++number) {
-    const bool continues = lexer.is_inside_statement();
-    const auto [code, comment] = lexer.next(lines[number - 1]);
-    if (continues) {
-      statements.back().last = number;
-    } else if (!code.empty()) {
-      statements.push_back({number, number, code});
-    }
-    read_comment(comment, number, rule_names, found);
-  }
-  for (IgnoreComment& comment : found) set_reach(comment, statements);
+  const PythonSource source(lines);
+  for (unsigned number = 1; number <= lines.size(); ++number)
+    read_comment(source.lines[number - 1].comment, number, rule_names, found);
+  for (IgnoreComment& comment : found) set_reach(comment, source.statements);
   return found;
 }
 
@@ -204,7 +128,7 @@ std::vector<IgnoreComment> IgnoreComments::at(const Frame& frame) {
     });
   } else {
     // Only the archive, or the notebook, still has the line.
-    read_comment(Lexer().next(frame.text).comment, frame.line, rule_names_, found);
+    read_comment(split_line(frame.text).comment, frame.line, rule_names_, found);
     llvm::append_range(in_file, found);
   }
   return found;

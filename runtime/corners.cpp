@@ -101,6 +101,12 @@ void move_input(Trial& trial, const Model& model, size_t index, Corner corner) {
   const Input& input = model.graph.inputs[index];
   at::Tensor& tensor = trial.inputs[index];
   tensor = at_corner(corner, tensor, span_of(input), is_discrete(input), trial.seed * 1000 + index);
+  // The noise that stood in for a missing example is gone if the corner replaces all of it.
+  Trial noise;
+  note(noise, input.name, tensor, Corner::Noise, span_of(input));
+  const size_t at = trial.description.find(noise.description);
+  if (at != std::string::npos && corner != Corner::EqualRows && !is_first_row(corner, tensor))
+    trial.description.erase(at == 0 ? 0 : at - 2, noise.description.size() + 2);
   note(trial, input.name, tensor, corner, span_of(input));
 }
 

@@ -68,7 +68,10 @@ def test_the_examples_run(page, project, tmp_path):
         (tmp_path / "torchvet.toml").write_text(settings)
     for arguments in commands_in(page):
         done = torchvet(*arguments)
-        assert done.returncode in (0, 1) or "cannot run on cuda" in done.stderr, (arguments, done.stderr)
+        assert done.returncode in (0, 1) or "cannot run on cuda" in done.stderr, (
+            arguments,
+            done.stderr,
+        )
     for block in blocks(page, "python"):
         if not FRAGMENT.search(block):
             (tmp_path / "example.py").write_text(block)

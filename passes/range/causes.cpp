@@ -112,12 +112,12 @@ std::optional<Guard> guard_before(const Fault& fault, const Facts& facts) {
 
 std::vector<Cause> find_causes(PassManager& passes) {
   std::vector<Cause> causes;
-  std::map<std::tuple<std::string, unsigned, std::string>, size_t> by_line;
+  std::map<std::pair<Location::LineKey, std::string>, size_t> by_line;
   for (const Fault& fault : passes.faults()) {
     const Standing standing = standing_of(fault, passes);
-    const Frame* frame = fault.node->location.user_frame();
-    const auto key = frame == nullptr ? std::tuple(std::string(), 0U, fault.node->op)
-                                      : std::tuple(frame->file, frame->line, std::string());
+    const Location& location = fault.node->location;
+    const std::pair key(location.line_key(),
+                        location.user_frame() == nullptr ? fault.node->op : std::string());
     const auto [entry, is_new] = by_line.try_emplace(key, causes.size());
     if (is_new) causes.push_back({.standing = standing});
     Cause& cause = causes[entry->second];

@@ -16,10 +16,10 @@ std::string sequence_in(const std::string& name) {
 }
 
 bool on_same_line(const Node* a, const Node* b) {
-  const Frame* first = a == nullptr ? nullptr : a->location.user_frame();
-  const Frame* second = b == nullptr ? nullptr : b->location.user_frame();
-  if (first == nullptr || second == nullptr) return first == second;
-  return first->line == second->line && first->file == second->file;
+  const auto key = [](const Node* node) {
+    return node == nullptr ? Location::LineKey() : node->location.line_key();
+  };
+  return key(a) == key(b);
 }
 
 void add_by_line(std::vector<TensorGroup>& groups, const Node* node, const ModuleTensor& tensor) {

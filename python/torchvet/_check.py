@@ -17,7 +17,6 @@ from torchvet._native import InputError
 Level = Literal["note", "warning", "error"]
 Ends = tuple[float, float]
 _LEVELS = ("note", "warning", "error")
-_FORMATS = {".sarif": "sarif", ".json": "sarif", ".html": "html", ".htm": "html"}
 
 
 @dataclass(frozen=True)
@@ -64,8 +63,7 @@ class Report:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes SARIF to a .sarif or .json file, the page to an .html file, and else text."""
         name = os.fspath(path)
-        kind = _FORMATS.get(os.path.splitext(name)[1].lower(), "text")
-        _native.write_file(name, self._checked.render(kind))
+        _native.write_file(name, self._checked.render(_native.format_for(name)))
 
     def raise_on_findings(self, level: str | None = None) -> None:
         """The level is by default the settings' `fail-on`, or else "warning"."""

@@ -18,6 +18,7 @@ class Frame(NamedTuple):
     column: int
     end_column: int
     text: str
+    asks_for_check: bool = False
 
 
 def is_own(code: CodeType) -> bool:

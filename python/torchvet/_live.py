@@ -37,7 +37,7 @@ def _caller() -> list[Frame]:
     frame: FrameType | None = sys._getframe()
     while frame and (is_own(frame.f_code) or "runpy" in frame.f_code.co_filename):
         frame = frame.f_back
-    return [frame_at(frame.f_code, frame.f_lasti)] if frame else []
+    return [frame_at(frame.f_code, frame.f_lasti)._replace(asks_for_check=True)] if frame else []
 
 
 def optimizers_in(given: Optimizers) -> list[torch.optim.Optimizer]:

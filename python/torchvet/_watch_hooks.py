@@ -31,4 +31,4 @@ def uncompiled(hook: Callable[..., Any]) -> Callable[..., Any]:
 
 def is_capturing() -> bool:
     """Nothing can be read from a GPU while its stream is being captured in a graph."""
-    return torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()  # type: ignore[no-untyped-call,no-any-return]
+    return torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()  # type: ignore[no-untyped-call]

@@ -5,11 +5,14 @@ import shutil
 from pathlib import Path
 
 import pytest
+import torch
 import torchvet
 from review_harness import BLOCKED, LOG, MODEL, rules_of
+from torch import nn
 
 KNOWN = "--baseline", "known.json"
 UPDATE = *KNOWN, "--update-baseline"
+SPARE_LAYER = "        self.spare = nn.Linear(4, 4)\n"
 NEW_FAULT = "return self.head(hidden)", "return self.head(hidden).acos()"
 
 
@@ -120,3 +123,48 @@ def test_a_missing_baseline_gets_advice(project):
     assert "write it with --update-baseline" in project.refusal("net.pt", *KNOWN)
     assert "with --baseline" in project.refusal("net.pt", "--update-baseline")
     assert "would overwrite" in project.refusal("net.pt", *UPDATE, "--output", "known.json")
+
+
+@pytest.mark.parametrize("form", ["trace", "script", "export"])
+def test_the_whole_statement_counts_and_its_wrapping_does_not(project, form):
+    name = project.save("net.pt2" if form == "export" else "net.pt", form).name
+    project.run("check", name, *UPDATE)
+    project.edit("torch.log(x)", "torch.log(  # wrapped\n            x,\n        )")
+    project.save(name, form)
+    assert project.rules(name, *KNOWN) == set()
+    project.edit("            x,", "            x - 5,")
+    project.save(name, form)
+    assert project.rules(name, *KNOWN) == {LOG}
+
+
+def test_a_model_without_code_of_its_own_stays_known(project):
+    model, options = nn.Linear(4, 1), {"loss": nn.BCELoss(), "target": torch.rand(8, 1)}
+    model.bias.data.fill_(0.5)
+    options["baseline"] = "known.json"
+    torchvet.check(model, torch.zeros(8, 4), update_baseline=True, **options)
+    report = torchvet.check(model, torch.zeros(8, 4), **options)
+    assert not report.findings and report.in_baseline > 0
+
+
+def test_a_copy_of_the_source_in_another_folder_is_new(project):
+    project.save()
+    project.run("check", "net.pt", *UPDATE)
+    project.write("copy/model.py", MODEL)
+    project.run("check", "model.py:build", *UPDATE)
+    assert project.rules("copy/model.py:build", *KNOWN) == {LOG, BLOCKED}
+
+
+def test_a_renamed_archive_keeps_findings_without_a_line(project):
+    project.edit("        super().__init__()\n", "        super().__init__()\n" + SPARE_LAYER)
+    project.save("v1.pt2", "export")
+    assert "gradient/unused-parameter" in project.rules("v1.pt2")
+    project.run("check", "v1.pt2", *UPDATE)
+    shutil.move("v1.pt2", "v2.pt2")
+    assert project.rules("v2.pt2", *KNOWN) == set()
+
+
+def test_a_source_that_is_gone_is_named(project):
+    project.save()
+    (project.root / "model.py").unlink()
+    assert any("model.py was not found" in text for text in project.check("net.pt").notices)
+    assert "is no folder" in project.refusal("net.pt", "--source-root", "nope")

@@ -61,6 +61,20 @@ def test_a_caller_speaks_only_for_an_installed_package(project, monkeypatch, fol
         del sys.modules["helper"]
 
 
+@pytest.mark.parametrize("comments", [("# torchvet: ignore", ""), ("", "# torchvet: ignore")])
+def test_each_call_of_an_installed_package_is_a_finding_of_its_own(project, monkeypatch, comments):
+    path = project.write("site-packages/helper.py", "def logs(x):\n    return x.log()\n")
+    monkeypatch.syspath_prepend(path.parent)
+    project.edit("import torch\n", "import helper\nimport torch\n")
+    calls = "logs = helper.logs(x)  {}\n        logs += helper.logs(2 * x)  {}"
+    project.edit(LINE, calls.format(*comments))
+    try:
+        report = torchvet.check(*project.build(), select="range")
+    finally:
+        del sys.modules["helper"]
+    assert (len(report.findings), report.ignored_by_comment) == (1, 1)
+
+
 def test_another_rule_or_a_misspelt_one_hides_nothing(project):
     project.edit(LINE, f"{LINE}  # torchvet: ignore[range/mising-clamp, gradient]")
     report = torchvet.check(project.build()[0], torch.rand(3, 4))

@@ -198,3 +198,20 @@ def test_the_manual_has_every_option_and_its_settings_work(project):
         for example in re.findall(r"```toml\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S):
             project.write("torchvet.toml", example)
             assert "absent.pt: cannot read it" in project.refusal("absent.pt", "--baseline", "")
+
+
+def test_two_stars_may_stand_for_no_folder(project):
+    project.save("exports/net.pt")
+    project.write("torchvet.toml", '[models."exports/**/net.pt"]\nselect = ["range"]')
+    assert project.rules("exports/net.pt") == {LOG}
+
+
+@pytest.mark.parametrize(
+    ("name", "start"), [("r.sarif", "{"), ("r.HTML", "<!"), ("r.log", "error")]
+)
+def test_the_outputs_extension_chooses_the_format(project, name, start):
+    project.save()
+    project.run("check", "net.pt", "-o", name)
+    assert (project.root / name).read_text().startswith(start)
+    project.run("check", "net.pt", "-o", name, "--format", "text")
+    assert (project.root / name).read_text().startswith("error")
