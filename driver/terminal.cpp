@@ -49,7 +49,7 @@ void Interruption::leave_to_parent() {
 
 void Progress::show(const std::string& text) {
   if (isatty(STDERR_FILENO) == 0 || std::chrono::steady_clock::now() - start_ < kQuietTime) return;
-  std::cerr << kEraseLine << printable(text) << " (Ctrl-C reports what is known)" << std::flush;
+  std::cerr << kEraseLine + printable(text) + " (Ctrl-C reports what is known)" << std::flush;
   shown_ = true;
 }
 

@@ -16,7 +16,8 @@ bool has_numbers(const at::Tensor& tensor) {
                                            c10::DispatchKey::FuncTorchBatched,
                                            c10::DispatchKey::FuncTorchGradWrapper});
   if (!tensor.defined() || tensor.key_set().has_any(kWrappers) || tensor.is_meta()) return false;
-  if (tensor.numel() == 0) return false;
+  // A live check's stand-in device borrows the IPU's name.
+  if (tensor.numel() == 0 || tensor.is_ipu()) return false;
   if (!is_plain(tensor) || !(tensor.is_cpu() || tensor.is_cuda())) return true;
   return tensor.has_storage() && tensor.storage().data() != nullptr;
 }
