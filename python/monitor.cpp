@@ -5,6 +5,7 @@
 #include "driver/frozen.h"
 #include "python/call_sites.h"
 #include "reports/text.h"
+#include "runtime/monitor/plain_step.h"
 #include "runtime/monitor/watch.h"
 
 namespace torchvet::python {
@@ -35,6 +36,7 @@ class PythonTrainee final : public Trainee {
   std::vector<Weight> weights() override {
     const py::gil_scoped_acquire gil;
     std::vector<Weight> found;
+    found.reserve(parameters.size());
     for (const at::Tensor& parameter : tensors_of(parameters))
       found.push_back({local(parameter), local(parameter.grad()), parameter.requires_grad()});
     return found;
@@ -184,6 +186,15 @@ void bind_monitor(py::module_& module) {
   module.def("judge_progress", judge);
   module.def("set_trap", [](int level) {
     return static_cast<int>(Monitor::of_this_thread()->set_trap(static_cast<Trap>(level)));
+  });
+  module.def("begin_plain_step", [](const py::list& weights) {
+    const Unmonitored unmonitored;
+    return begin_plain_step(*Monitor::of_this_thread(), tensors_of(weights));
+  });
+  module.def("end_plain_step", [](const py::list& weights) {
+    const Unmonitored unmonitored;
+    if (const OriginPtr birth = end_plain_step(*Monitor::of_this_thread(), tensors_of(weights)))
+      raise_trapped(*birth);
   });
   module.def("settle", [] { Monitor::of_this_thread()->ledger.settle(); }, Released());
 }

@@ -91,6 +91,7 @@ Tally scan_bytes(const Job& job, int64_t begin, int64_t end, Fingerprint fingerp
 void probe_on_cpu(c10::ArrayRef<at::Tensor> tensors, Fingerprint fingerprint,
                   std::span<Reading> readings) {
   llvm::SmallVector<Job, 1> jobs;
+  jobs.reserve(tensors.size());
   int64_t bytes = 0;
   for (size_t i = 0; i < tensors.size(); ++i) {
     readings[i] = {};

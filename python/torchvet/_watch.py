@@ -23,7 +23,7 @@ from torchvet._output_ranges import OutputRange
 from torchvet._ranks import Ranks, is_distributed
 from torchvet._sites import watched_models
 from torchvet._trap import NumericError, error_for
-from torchvet._watch_hooks import is_capturing, uncompiled
+from torchvet._watch_hooks import PLAIN_OPTIMIZERS, is_capturing, uncompiled
 
 _COMPILED = (
     "torchvet.watch does not look inside compiled code. It still checks the loss, the gradients, "
@@ -31,8 +31,6 @@ _COMPILED = (
     "range; run the batch without torch.compile for those."
 )
 _CAPTURED = "torchvet.watch cannot check an optimizer step that is captured in a CUDA graph."
-# The root of a negative number raises no flag of the processor's, and these never take one.
-_PLAIN_ARITHMETIC = (torch.optim.SGD, torch.optim.Adam, torch.optim.AdamW, torch.optim.Adagrad)
 
 
 class TrainingWarning(UserWarning):
@@ -198,15 +196,17 @@ class Watch:
 
     def _meet(self) -> None:
         __tracebackhide__ = True
-        news = self._take_news()
-        if everyones := self._ranks.exchange(news) if self._ranks else news and [news]:
-            self._act_on(everyones)
+        progress = self._native.take_progress()
+        if self._ranks:
+            self._act_on(self._ranks.exchange(self._news_with(progress)))
+        elif progress:
+            self._act_on([_News(0, None, progress)])
 
     def _after_step(self, index: int, optimizer: Optimizer, *_: object) -> None:
         # The first step shows whether the optimizer was loaded with a NaN in its state.
         is_plain = self._evaluations == 1 and self.steps >= len(self._optimizers)
         try:
-            self._native.after_step(index, is_plain and type(optimizer) in _PLAIN_ARITHMETIC)
+            self._native.after_step(index, is_plain and type(optimizer) in PLAIN_OPTIMIZERS)
         finally:
             self.steps += 1
             if self._batches:
@@ -233,8 +233,7 @@ class Watch:
         error.step, error.rank = step, rank
         return error
 
-    def _take_news(self) -> _News | None:
-        progress = self._native.take_progress()
+    def _news_with(self, progress: dict[str, int]) -> _News | None:
         if not self._held:
             return _News(0, None, progress) if progress else None
         first, self._held = self._held, None

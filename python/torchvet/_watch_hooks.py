@@ -7,6 +7,9 @@ from typing import Any
 
 import torch
 
+# The root of a negative number raises no flag of the processor's, and these never take one.
+PLAIN_OPTIMIZERS = (torch.optim.SGD, torch.optim.Adam, torch.optim.AdamW, torch.optim.Adagrad)
+
 
 class Hook:
     """Calls a method for as long as its object lives, and only outside of compiled code."""

@@ -33,15 +33,21 @@ bool matrix_libraries_show_overflow() {
 
 }  // namespace
 
-FloatFlags FloatFlags::take() {
+FloatFlags FloatFlags::take(Threads threads) {
   std::atomic<int> all = 0;
-  at::parallel_for(0, at::get_num_threads(), 1, [&](int64_t, int64_t) {
-    if (const int raised = std::fetestexcept(FE_INVALID | kInfinityFlags)) {
-      all |= raised;
-      std::feclearexcept(raised);
-    }
-  });
+  at::parallel_for(0, threads == Threads::Own ? 1 : at::get_num_threads(), 1,
+                   [&](int64_t, int64_t) {
+                     if (const int raised = std::fetestexcept(FE_INVALID | kInfinityFlags)) {
+                       all |= raised;
+                       std::feclearexcept(raised);
+                     }
+                   });
   return {(all & FE_INVALID) != 0, (all & kInfinityFlags) != 0};
+}
+
+FloatFlags::Threads FloatFlags::threads_for(c10::ArrayRef<at::Tensor> tensors) {
+  const auto is_large = [](const at::Tensor& one) { return one.numel() >= kWorthFlags; };
+  return std::ranges::any_of(tensors, is_large) ? Threads::WithWorkers : Threads::Own;
 }
 
 bool FloatFlags::cover(const at::Tensor& tensor) {

@@ -14,8 +14,12 @@ struct FloatFlags {
 
   bool any() const { return made_nan || made_inf; }
 
+  enum class Threads : uint8_t { Own, WithWorkers };
+
   /// Those raised since the last call, on this thread and on LibTorch's workers for it.
-  static FloatFlags take();
+  static FloatFlags take(Threads threads = Threads::WithWorkers);
+  /// Those that elementwise operators on these tensors use.
+  static Threads threads_for(c10::ArrayRef<at::Tensor> tensors);
   /// Whether the tensor's arithmetic is the processor's own. Halves are rounded in software.
   static bool cover(const at::Tensor& tensor);
   /// Whether a fault on a worker shows in the flags, which is up to the build. It is tried once.

@@ -86,6 +86,7 @@ void Ledger::mark_uninitialised(const at::Tensor& tensor) {
 
 void Ledger::expect(c10::ArrayRef<at::Tensor> tensors, Fingerprint fingerprint, Judge judge) {
   Expectation expectation{.judge = std::move(judge)};
+  expectation.tensors.reserve(tensors.size());
   for (const at::Tensor& tensor : tensors) expectation.tensors.emplace_back(tensor);
   const bool must_wait = llvm::any_of(tensors, is_deferred);
   if (must_wait && is_capturing(tensors.front())) return;
@@ -180,6 +181,7 @@ void Ledger::apply(DerivativeEnd& end, const std::vector<Reading>& /*readings*/,
 
 void Ledger::apply(Expectation& expectation, const std::vector<Reading>& readings, Calls& calls) {
   std::vector<Outcome> outcomes;
+  outcomes.reserve(expectation.tensors.size());
   for (const Sighting& tensor : expectation.tensors) {
     const size_t index = outcomes.size();
     const Reading& reading = expectation.readings.empty()

@@ -51,7 +51,8 @@ Monitor::Monitor(OnTrapped on_trapped) : ledger(on_trapped) {}
 
 Trap Monitor::set_trap(Trap trap) {
   const Trap outer = trap_.exchange(trap);
-  update_key();
+  has_seen_backward = false;
+  set_standing_back(false);
   return outer;
 }
 
@@ -72,6 +73,11 @@ void Monitor::remove_listener(const StepListener* listener) {
 
 void Monitor::set_resting(bool is_resting) {
   is_resting_ = is_resting;
+  update_key();
+}
+
+void Monitor::set_standing_back(bool stands_back) {
+  stands_back_ = stands_back;
   update_key();
 }
 

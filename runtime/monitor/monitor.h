@@ -42,15 +42,21 @@ class Monitor {
   void remove_listener(const StepListener* listener);
   /// A watch does not follow an optimizer's operators: it looks at their results.
   void set_resting(bool is_resting);
+  /// Nor does a trap in a plain step. Setting a trap ends this.
+  void set_standing_back(bool stands_back);
 
   Trap trap() const { return trap_; }
-  bool is_active() const { return trap_ != Trap::Nothing || (is_watched_ && !is_resting_); }
+  bool is_active() const {
+    return !stands_back_ && (trap_ != Trap::Nothing || (is_watched_ && !is_resting_));
+  }
   bool is_watched() const { return is_watched_; }
   /// The newest one. Null if there is none.
   std::shared_ptr<StepListener> listener();
 
   Ledger ledger;
   std::atomic<uint64_t> compiled_calls = 0;
+  /// Since the trap was set, or its last optimizer step.
+  std::atomic<bool> has_seen_backward = false;
 
  private:
   void update_key();
@@ -59,6 +65,7 @@ class Monitor {
   std::atomic<Trap> trap_ = Trap::Nothing;
   std::atomic<bool> is_watched_ = false;
   std::atomic<bool> is_resting_ = false;
+  std::atomic<bool> stands_back_ = false;
   std::mutex mutex_;
   std::vector<std::pair<const StepListener*, std::weak_ptr<StepListener>>> listeners_;
 };

@@ -305,6 +305,7 @@ void observe(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack* sta
     return run();
 
   const Unmonitored inner_calls;
+  if (node) monitor->has_seen_backward.store(true, std::memory_order_relaxed);
   if (progress.open_derivative != node.get()) end_derivative(*monitor);
   // The user's own dispatch modes must not see the probes.
   std::optional<c10::impl::ExcludeDispatchKeyGuard> plain(std::in_place, c10::python_ks);
@@ -326,12 +327,15 @@ void observe(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack* sta
 
 void register_observer() {
   static const auto kRegistrations = [] {
-    std::pair libraries(
-        torch::Library(torch::Library::IMPL, "_", kMonitorKey, __FILE__, __LINE__),
-        torch::Library(torch::Library::IMPL, "aten", kMonitorKey, __FILE__, __LINE__));
-    libraries.first.fallback(torch::CppFunction::makeFromBoxedFunction<&observe>());
-    for (const char* name : kUnobserved)
-      libraries.second.impl(name, torch::CppFunction::makeFallthrough());
+    const auto library = [](const char* name) {
+      return torch::Library(torch::Library::IMPL, name, kMonitorKey, __FILE__, __LINE__);
+    };
+    std::array libraries{library("_"), library("aten"), library("profiler")};
+    auto& [all, aten, profiler] = libraries;
+    all.fallback(torch::CppFunction::makeFromBoxedFunction<&observe>());
+    for (const char* name : kUnobserved) aten.impl(name, torch::CppFunction::makeFallthrough());
+    for (const char* name : {"_record_function_enter_new", "_record_function_exit._RecordFunction"})
+      profiler.impl(name, torch::CppFunction::makeFallthrough());
     return libraries;
   }();
 }

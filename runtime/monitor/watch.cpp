@@ -65,6 +65,8 @@ void Watch::before_step(size_t optimizer, const at::Tensor& skip_flag, bool is_r
   std::vector<size_t> stepped;
   std::vector<at::Tensor> values;
   std::vector<at::Tensor> others;
+  stepped.reserve(weights.size());
+  others.reserve(weights.size());
   for (size_t i = 0; i < tracked_.size(); ++i) {
     const auto& [entry, history] = tracked_[i];
     const bool may_have_thawed =
@@ -80,6 +82,7 @@ void Watch::before_step(size_t optimizer, const at::Tensor& skip_flag, bool is_r
       others.push_back(weights[i].gradient);
     }
   }
+  update_threads_ = FloatFlags::threads_for(others);
   llvm::append_range(others, trainee_->buffers());
   if (skip_flag.defined()) others.push_back(skip_flag);
 
@@ -115,12 +118,13 @@ void Watch::begin_update() {
   monitor_->set_resting(true);
   // A trap would take the flags for its own operators.
   has_own_flags_ = monitor_->trap() == Trap::Nothing && FloatFlags::are_kept();
-  if (has_own_flags_) FloatFlags::take();
+  if (has_own_flags_) FloatFlags::take(update_threads_);
 }
 
 void Watch::after_step(size_t optimizer, bool is_plain_arithmetic) {
   monitor_->set_resting(false);
-  const bool flags_are_clear = has_own_flags_ && is_plain_arithmetic && !FloatFlags::take().any();
+  const bool flags_are_clear =
+      has_own_flags_ && is_plain_arithmetic && !FloatFlags::take(update_threads_).any();
   std::vector<at::Tensor> values;
   std::vector<std::string> names;
   const std::vector<Weight> weights = trainee_->weights();
@@ -133,16 +137,18 @@ void Watch::after_step(size_t optimizer, bool is_plain_arithmetic) {
       names.push_back(tracked.entry.name);
     }
   }
-  monitor_->ledger.expect(values, Fingerprint::No,
-                          [watch = weak_from_this(), names = std::move(names),
-                           site = Monitor::sites().here().id](const Outcomes& outcomes) {
-                            const auto bad = llvm::find_if(
-                                outcomes, [](auto& one) { return !one.seen.is_finite(); });
-                            if (const auto alive = watch.lock(); alive && bad != outcomes.end()) {
-                              alive->report_weight(names[bad - outcomes.begin()], bad->seen,
-                                                   " after a step with finite gradients", site);
-                            }
-                          });
+  // Finding the line takes a walk up the stack, which can wait if the judge is called at once.
+  const SiteId site = llvm::any_of(values, is_deferred) ? Monitor::sites().here().id : kNoSite;
+  monitor_->ledger.expect(
+      values, Fingerprint::No,
+      [watch = weak_from_this(), names = std::move(names), site](const Outcomes& outcomes) {
+        const auto bad = llvm::find_if(outcomes, [](auto& one) { return !one.seen.is_finite(); });
+        if (const auto alive = watch.lock(); alive && bad != outcomes.end()) {
+          alive->report_weight(names[bad - outcomes.begin()], bad->seen,
+                               " after a step with finite gradients",
+                               site == kNoSite ? Monitor::sites().here().id : site);
+        }
+      });
 }
 
 void Watch::finish() {

@@ -106,6 +106,7 @@ class Watch final : public StepListener, public std::enable_shared_from_this<Wat
   std::map<std::string, Summary> buffers_at_start_;
   ProgressByName progress_;
   bool has_own_flags_ = false;
+  FloatFlags::Threads update_threads_ = FloatFlags::Threads::WithWorkers;
   bool has_read_since_scaling_ = false;
 };
 

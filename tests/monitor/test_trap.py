@@ -138,6 +138,37 @@ def test_optimizer_code(size, kind):
     assert line_of(caught) == "optimizer.step()"
 
 
+@immediate
+@pytest.mark.parametrize("size", [4, LARGE])
+@pytest.mark.parametrize(
+    ("fault", "operator"),
+    [("eps", "addcdiv_"), ("gradient", "addcdiv_"), ("state", "optimizer.step")],
+)
+def test_optimizer_code_after_a_trapped_backward(size, fault, operator):
+    weight = nn.Parameter(torch.ones(size))
+    optimizer = torch.optim.Adam([weight], eps=0 if fault == "eps" else 1e-8, foreach=False)
+    with pytest.raises(NumericError) as caught, trap():
+        if fault == "eps":
+            (weight * 0).sum().backward()
+        elif fault == "gradient":
+            (weight - 1).sqrt().sum().backward()
+        else:
+            weight.sum().backward()
+            optimizer.step()
+            optimizer.state[weight]["exp_avg"].numpy()[-1] = math.inf
+            weight.sum().backward()
+        optimizer.step()
+    assert (line_of(caught), caught.value.operator) == ("optimizer.step()", operator)
+
+
+def test_the_trap_holds_after_a_healthy_step():
+    weight = nn.Parameter(torch.ones(4))
+    with pytest.raises(NumericError, match="`log` gave NaN"), trap(), trap():
+        weight.sum().backward()
+        torch.optim.SGD([weight], lr=2).step()
+        weight.log()
+
+
 INF = math.inf
 ARITHMETIC = {
     "add": (lambda a, b: a + b, INF, -INF),

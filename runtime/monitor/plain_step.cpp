@@ -1,0 +1,39 @@
+#include "runtime/monitor/plain_step.h"
+
+namespace torchvet::monitor {
+
+bool begin_plain_step(Monitor& monitor, c10::ArrayRef<at::Tensor> weights) {
+  if (!monitor.has_seen_backward.exchange(false) || monitor.trap() != Trap::NaN) return false;
+  for (const at::Tensor& weight : weights) {
+    const at::Tensor& gradient = weight.grad();
+    if (!gradient.defined()) continue;
+    if (!is_watchable(weight) || !FloatFlags::cover(weight) || !FloatFlags::cover(gradient) ||
+        monitor.ledger.suspects({weight, gradient}))
+      return false;
+  }
+  if (!FloatFlags::are_kept()) return false;
+  FloatFlags::take(FloatFlags::threads_for(weights));
+  monitor.set_standing_back(true);
+  return true;
+}
+
+OriginPtr end_plain_step(Monitor& monitor, c10::ArrayRef<at::Tensor> weights) {
+  monitor.set_standing_back(false);
+  if (!FloatFlags::take(FloatFlags::threads_for(weights)).made_nan) return nullptr;
+  static const Traits kStep{.name = "optimizer.step"};
+  const auto look = [&](const at::Tensor& tensor) {
+    return monitor.ledger.look(tensor, Sighting::kNoIndex, false);
+  };
+  for (const at::Tensor& weight : weights) {
+    if (!weight.grad().defined()) continue;
+    const Event event{.op = &kStep,
+                      .operands = {look(weight.grad())},
+                      .results = {look(weight)},
+                      .site = Monitor::sites().here()};
+    if (event.results[0].seen->nan && !event.operands[0].seen->nan)
+      return std::make_shared<const Origin>(Origin{Origin::Kind::Born, Bad::NaN, event});
+  }
+  return nullptr;
+}
+
+}  // namespace torchvet::monitor
