@@ -193,8 +193,7 @@ void bind_monitor(py::module_& module) {
   });
   module.def("end_plain_step", [](const py::list& weights) {
     const Unmonitored unmonitored;
-    if (const OriginPtr birth = end_plain_step(*Monitor::of_this_thread(), tensors_of(weights)))
-      raise_trapped(*birth);
+    end_plain_step(*Monitor::of_this_thread(), tensors_of(weights));
   });
   module.def("settle", [] { Monitor::of_this_thread()->ledger.settle(); }, Released());
 }

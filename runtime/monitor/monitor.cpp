@@ -20,6 +20,12 @@ Process& process() {
   return instance;
 }
 
+/// A step that raises runs no hook after it, but its profiler scope still ends.
+void end_scope(const at::RecordFunction& scope, at::ObserverContext* /*context*/) {
+  if (std::string_view(scope.name()).starts_with("Optimizer.step#"))
+    Monitor::of_this_thread()->set_standing_back(false);
+}
+
 }  // namespace
 
 void Monitor::install(Sites& sites, OnTrapped on_trapped) {
@@ -51,6 +57,12 @@ Monitor::Monitor(OnTrapped on_trapped) : ledger(on_trapped) {}
 
 Trap Monitor::set_trap(Trap trap) {
   const Trap outer = trap_.exchange(trap);
+  if (trap != Trap::Nothing && !scope_callback_) {
+    scope_callback_ = at::addThreadLocalCallback(
+        at::RecordFunctionCallback(nullptr, end_scope).scopes({at::RecordScope::USER_SCOPE}));
+  } else if (trap == Trap::Nothing && scope_callback_) {
+    at::removeCallback(*std::exchange(scope_callback_, std::nullopt));
+  }
   has_seen_backward = false;
   set_standing_back(false);
   return outer;

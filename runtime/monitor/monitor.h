@@ -42,7 +42,7 @@ class Monitor {
   void remove_listener(const StepListener* listener);
   /// A watch does not follow an optimizer's operators: it looks at their results.
   void set_resting(bool is_resting);
-  /// Nor does a trap in a plain step. Setting a trap ends this.
+  /// Nor does a trap in a plain step. Setting a trap ends this, and so does the step's end.
   void set_standing_back(bool stands_back);
 
   Trap trap() const { return trap_; }
@@ -66,6 +66,7 @@ class Monitor {
   std::atomic<bool> is_watched_ = false;
   std::atomic<bool> is_resting_ = false;
   std::atomic<bool> stands_back_ = false;
+  std::optional<uint64_t> scope_callback_;
   std::mutex mutex_;
   std::vector<std::pair<const StepListener*, std::weak_ptr<StepListener>>> listeners_;
 };

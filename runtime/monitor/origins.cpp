@@ -67,7 +67,14 @@ OriginPtr Origins::explain(const Event& event, const Sighting& result, Bad bad) 
   if (result.seen && !holds(*result.seen, bad)) return nullptr;
   if (event.op->kind == Traits::Kind::Adopts && bad == Bad::Inf)
     return begin_at(event, result, Kind::Written, bad);
-  if (OriginPtr origin = inherited(event, result, bad); origin || !result.seen) return origin;
+  if (OriginPtr origin = inherited(event, result, bad); origin || !result.seen) {
+    const bool spreads = origin && origin->kind == Kind::Written && !origin->has_spread &&
+                         event.computes && origin->event.clock != event.clock;
+    if (!spreads) return origin;
+    auto spread = std::make_shared<Origin>(*origin);
+    spread->has_spread = true;
+    return spread;
+  }
   if (!event.computes || !(bad == Bad::NaN ? event.flags.made_nan : event.flags.made_inf))
     return begin_at(event, result, Kind::Arrived, bad);
   OriginPtr infinity = bad == Bad::NaN ? inherited(event, result, Bad::Inf) : nullptr;

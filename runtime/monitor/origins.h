@@ -26,7 +26,8 @@ struct Origin {
   Kind kind;
   Bad bad = Bad::NaN;
   Event event;
-  OriginPtr fed_by;  ///< For a NaN that was born of an infinity.
+  OriginPtr fed_by;         ///< For a NaN that was born of an infinity.
+  bool has_spread = false;  ///< What was written has since been computed with.
 
   /// Rather than in another process, say.
   bool is_made_here() const {

@@ -17,23 +17,25 @@ bool begin_plain_step(Monitor& monitor, c10::ArrayRef<at::Tensor> weights) {
   return true;
 }
 
-OriginPtr end_plain_step(Monitor& monitor, c10::ArrayRef<at::Tensor> weights) {
+void end_plain_step(Monitor& monitor, c10::ArrayRef<at::Tensor> weights) {
   monitor.set_standing_back(false);
-  if (!FloatFlags::take(FloatFlags::threads_for(weights)).made_nan) return nullptr;
+  const FloatFlags flags = FloatFlags::take(FloatFlags::threads_for(weights));
+  if (!flags.any()) return;
   static const Traits kStep{.name = "optimizer.step"};
   const auto look = [&](const at::Tensor& tensor) {
     return monitor.ledger.look(tensor, Sighting::kNoIndex, false);
   };
   for (const at::Tensor& weight : weights) {
     if (!weight.grad().defined()) continue;
-    const Event event{.op = &kStep,
-                      .operands = {look(weight.grad())},
-                      .results = {look(weight)},
-                      .site = Monitor::sites().here()};
-    if (event.results[0].seen->nan && !event.operands[0].seen->nan)
-      return std::make_shared<const Origin>(Origin{Origin::Kind::Born, Bad::NaN, event});
+    monitor.ledger.enter({.op = &kStep,
+                          .computes = true,
+                          .flags = flags,
+                          .operands = {look(weight.grad())},
+                          .results = {look(weight)},
+                          .site = Monitor::sites().here(),
+                          .trap = monitor.trap()},
+                         false);
   }
-  return nullptr;
 }
 
 }  // namespace torchvet::monitor

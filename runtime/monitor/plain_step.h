@@ -11,7 +11,7 @@ namespace torchvet::monitor {
 /// Returns whether the trap stands back, until `end_plain_step`.
 bool begin_plain_step(Monitor& monitor, c10::ArrayRef<at::Tensor> weights);
 
-/// Returns the birth if a weight has become NaN after all, as from the optimizer's own state.
-OriginPtr end_plain_step(Monitor& monitor, c10::ArrayRef<at::Tensor> weights);
+/// If a weight has overflowed or become NaN after all, the whole step is entered as one call.
+void end_plain_step(Monitor& monitor, c10::ArrayRef<at::Tensor> weights);
 
 }  // namespace torchvet::monitor

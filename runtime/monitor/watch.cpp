@@ -10,8 +10,8 @@ namespace {
 using Kind = Origin::Kind;
 using Outcomes = std::vector<Outcome>;
 
-/// A gradient that is not finite at this scale will not be at any other.
-constexpr double kHopelessScale = 0x1p-10;
+/// A healthy run on unnormalised data can need a scale far below 1, but none this small.
+constexpr double kHopelessScale = 0x1p-30;
 
 int64_t version_of(const at::Tensor& tensor) {
   return tensor.is_inference() ? 0 : tensor._version();
@@ -91,9 +91,10 @@ void Watch::before_step(size_t optimizer, const at::Tensor& skip_flag, bool is_r
     monitor_->ledger.expect(values, Fingerprint::Yes,
                             [fingerprints](const Outcomes& found) { *fingerprints = found; });
   const Outcomes outcomes = read(others, Fingerprint::No);
-  const OriginPtr last_in_backward = monitor_->ledger.take_last_in_backward();
   has_read_since_scaling_ = true;
   const bool is_skipped = skip_flag.defined() && !is_zero(outcomes.back().seen);
+  const OriginPtr last_in_backward =
+      is_skipped ? nullptr : monitor_->ledger.take_last_in_backward();
 
   for (const auto& [i, outcome] : llvm::zip(due, *fingerprints))
     review(tracked_[i], weights[i], outcome);
@@ -123,6 +124,7 @@ void Watch::begin_update() {
 
 void Watch::after_step(size_t optimizer, bool is_plain_arithmetic) {
   monitor_->set_resting(false);
+  has_reported_since_step_ = false;
   const bool flags_are_clear =
       has_own_flags_ && is_plain_arithmetic && !FloatFlags::take(update_threads_).any();
   std::vector<at::Tensor> values;
@@ -166,6 +168,7 @@ void Watch::finish() {
   const Outcomes outcomes = read(values, Fingerprint::Yes);
   for (const auto& [i, outcome] : llvm::zip(frozen, outcomes))
     review(tracked_[i], weights[i], outcome);
+  if (!has_reported_since_step_) check_buffers(read(trainee_->buffers(), Fingerprint::No));
 }
 
 void Watch::check_output(const std::string& name, const at::Tensor& output, Interval allowed,
@@ -247,7 +250,7 @@ void Watch::check_buffers(c10::ArrayRef<Outcome> outcomes) {
     if (seen.is_finite()) continue;
     if (names.empty()) names = trainee_->buffer_names();
     const std::string& name = names.at(i);
-    if (origin && origin->kind == Kind::Written) continue;
+    if (origin && origin->kind == Kind::Written && !origin->has_spread) continue;
     // One that first appears with an infinity is a mask that is built on demand.
     const auto start = buffers_at_start_.find(name);
     const bool is_known = start != buffers_at_start_.end();
@@ -303,6 +306,7 @@ void Watch::report_collapse(double scale) {
 
 void Watch::report(const std::string& damage, const OriginPtr& origin, SiteId site,
                    const char* rule, const std::string& tensor) {
+  has_reported_since_step_ = true;
   // What no operator made may be a parameter that was ruined between steps.
   const auto is_outside = [](const OriginPtr& one) {
     return one->kind == Kind::Arrived || one->kind == Kind::Uninitialised;

@@ -61,7 +61,7 @@ class Watch final : public StepListener, public std::enable_shared_from_this<Wat
   void begin_update();
   /// `is_plain_arithmetic` says that the update cannot make a NaN without raising a flag.
   void after_step(size_t optimizer, bool is_plain_arithmetic);
-  /// Looks at the frozen parameters a last time.
+  /// Looks at the frozen parameters and the buffers a last time.
   void finish();
   void check_output(const std::string& name, const at::Tensor& output, Interval allowed,
                     const std::string& module_path);
@@ -108,6 +108,7 @@ class Watch final : public StepListener, public std::enable_shared_from_this<Wat
   bool has_own_flags_ = false;
   FloatFlags::Threads update_threads_ = FloatFlags::Threads::WithWorkers;
   bool has_read_since_scaling_ = false;
+  bool has_reported_since_step_ = false;
 };
 
 }  // namespace torchvet::monitor

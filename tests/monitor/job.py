@@ -95,7 +95,7 @@ def uneven_batches(model, step):
 
 def skipped_steps(model, step):
     scaler = torch.amp.GradScaler("cpu")
-    for _ in range(40):
+    for _ in range(50):
         step(0.0 if dist.get_rank() == 1 else 1.0, scaler)
 
 

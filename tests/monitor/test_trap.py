@@ -11,6 +11,7 @@ import torchvet
 from lines import line_of
 from torch import nn
 from torch.nn import functional as F
+from torch.optim.optimizer import register_optimizer_step_post_hook
 from torch.utils.checkpoint import checkpoint
 from torchvet import NumericError, trap
 
@@ -148,6 +149,7 @@ def test_optimizer_code_after_a_trapped_backward(size, fault, operator):
     weight = nn.Parameter(torch.ones(size))
     optimizer = torch.optim.Adam([weight], eps=0 if fault == "eps" else 1e-8, foreach=False)
     with pytest.raises(NumericError) as caught, trap():
+        optimizer.step()
         if fault == "eps":
             (weight * 0).sum().backward()
         elif fault == "gradient":
@@ -161,12 +163,66 @@ def test_optimizer_code_after_a_trapped_backward(size, fault, operator):
     assert (line_of(caught), caught.value.operator) == ("optimizer.step()", operator)
 
 
-def test_the_trap_holds_after_a_healthy_step():
+def steps_with(optimizer, count=2, scale=1):
+    for _ in range(count):
+        (optimizer.param_groups[0]["params"][0] * scale).sum().backward()
+        optimizer.step()
+
+
+@pytest.mark.parametrize("raises", [False, True])
+def test_the_trap_holds_after_a_step(raises):
     weight = nn.Parameter(torch.ones(4))
+    optimizer = torch.optim.Adam([weight])
     with pytest.raises(NumericError, match="`log` gave NaN"), trap(), trap():
-        weight.sum().backward()
-        torch.optim.SGD([weight], lr=2).step()
-        weight.log()
+        steps_with(optimizer)
+        if raises:
+            optimizer.state[weight]["exp_avg"] = torch.zeros(3)
+            with pytest.raises(RuntimeError, match="size"):
+                steps_with(optimizer)
+        (-weight).log()
+
+
+def test_a_step_that_overflows_is_named_when_that_gives_a_nan():
+    weight = nn.Parameter(torch.ones(4))
+    optimizer = torch.optim.SGD([weight], lr=1e30)
+    with pytest.raises(NumericError, match="gave -inf") as caught, trap():
+        steps_with(optimizer, 1, 0)
+        steps_with(optimizer, 1, 1e30)
+        weight * 0
+    assert "optimizer.step()" in str(caught.value)
+
+
+def test_a_loaded_state_and_a_global_hook_are_followed():
+    weight = nn.Parameter(torch.ones(4))
+    optimizer = torch.optim.Adam([weight])
+    with trap():
+        steps_with(optimizer)
+    with (
+        register_optimizer_step_post_hook(lambda *_: (-weight).sqrt()),
+        pytest.raises(NumericError, match="`sqrt`"),
+        trap(),
+    ):
+        steps_with(optimizer, 1)
+    damaged = optimizer.state_dict()
+    damaged["state"][0]["exp_avg_sq"].fill_(-1e3)
+    optimizer.load_state_dict(damaged)
+    with pytest.raises(NumericError, match="sqrt"), trap():
+        steps_with(optimizer, 1)
+
+
+@immediate
+def test_a_compiled_step_is_compiled_once_for_all_traps():
+    from torch._dynamo.testing import CompileCounter
+
+    weight, counter = nn.Parameter(torch.ones(4)), CompileCounter()
+    weight.grad = torch.ones(4)
+    optimizer = torch.optim.SGD([weight], lr=0.25)
+    step, counts = torch.compile(optimizer.step, backend=counter), []
+    for _ in range(4):
+        with trap():
+            step()
+        counts.append(counter.frame_count)
+    assert counts[1] == counts[-1] > 0 and not weight.any()
 
 
 INF = math.inf

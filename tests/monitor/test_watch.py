@@ -188,7 +188,7 @@ def test_a_gradient_that_no_scale_can_save(fused):
     scaler = torch.amp.GradScaler("cpu")
 
     def scaled_steps():
-        for _ in range(30):
+        for _ in range(50):
             optimizer.zero_grad()
             scaler.scale(model(ZEROS)).backward()
             scaler.step(optimizer)
@@ -257,6 +257,12 @@ def test_placeholders_and_masks_that_are_built_later_are_healthy():
     with watch(model, optimizer) as running:
         train(model, optimizer, 3)
     assert not running.findings
+
+
+def test_a_written_nan_that_spreads_to_a_buffer_is_reported_at_the_close():
+    model = nn.BatchNorm1d(4)
+    with pytest.raises(NumericError, match="buffer `running_mean`"), watch(model, sgd(model)):
+        model(GOOD.masked_fill(GOOD > 1.9, math.nan))
 
 
 def test_a_running_statistic_that_overflows_in_the_first_step():
