@@ -9,6 +9,7 @@
 #include "driver/pipeline.h"
 #include "driver/review.h"
 #include "frontend/live/record.h"
+#include "python/function_apply.h"
 #include "python/live_module.h"
 #include "python/monitor.h"
 #include "python/probes.h"
@@ -167,6 +168,7 @@ PYBIND11_MODULE(_native, module) {
            })
       .def("render", render);
 
+  bind_function_apply(module);
   bind_readings(module);
   bind_monitor(module);
   module.def("check", run_check, py::call_guard<monitor::Unmonitored>());

@@ -41,6 +41,8 @@ def main() -> None:
     except ImportError as error:
         print(f"torchvet: {error}", file=sys.stderr)
         sys.exit(2)
-    libraries = [f"{folder_of('torch')}/lib", *filter(None, [os.environ.get("LD_LIBRARY_PATH")])]
+    # Conda has only a link there, and what LibTorch needs lies beside the real file.
+    libtorch = os.path.realpath(f"{folder_of('torch')}/lib/libtorch_cpu.so")
+    libraries = [os.path.dirname(libtorch), *filter(None, [os.environ.get("LD_LIBRARY_PATH")])]
     os.environ.update(LD_LIBRARY_PATH=os.pathsep.join(libraries), TORCHVET_PYTHON=sys.executable)
     os.execv(f"{folder_of('torchvet')}/bin/torchvet", sys.argv)

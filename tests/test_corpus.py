@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import pytest
+from corpus_cases import CASES
 from harness import ROOT
 
 
@@ -16,8 +17,9 @@ from harness import ROOT
     ],
 )
 def test_scorer_passes(command):
+    paths = [case.path for case in CASES] if command.startswith("score.py") else []
     done = subprocess.run(
-        [sys.executable, *command.split()],
+        [sys.executable, *command.split(), *paths],
         cwd=ROOT / "tests" / "corpus",
         capture_output=True,
         text=True,

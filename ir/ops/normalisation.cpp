@@ -129,7 +129,9 @@ void batch_norm(Call& call) {
 
 void weight_norm(Call& call) {
   const Range& direction = call.in(0);
-  call.give(Range::symmetric(call.in(1).magnitude()).widened(slack(call) + 1e-3));
+  const double length = call.in(1).magnitude();
+  // A tiny length over the norm is subnormal, and rounding can double that.
+  call.give(Range::symmetric(length < 1e-18 ? 2 * length : length).widened(slack(call) + 1e-3));
   if (direction.least_magnitude() > 1e-18) return;
   Hazard zero_vector{
       .region = direction.meet(Range::symmetric(1e-18)),

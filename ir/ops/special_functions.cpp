@@ -49,6 +49,11 @@ void logit_with_margin(Call& call) {
                                 .absent = {0, -1}};
   apply(kLogit, call);
   if (!call.has(1)) return;
+  // Above one half the two ends cross, and which of them wins depends on the kernel.
+  if (const double eps = call.in(1).high(); eps > 0.5 && eps < 1) {
+    const Range ends = Range::symmetric(logit(eps, -1) + 8 * slack(call));
+    call.result().range |= ends.widened(slack(call)).rounded(call.dtype());
+  }
   // The kernel rounds 1 - eps, which moves the upper end and can make it 1.
   const double top = round_to(call.dtype(), 1 - call.in(1).low());
   const Range above = call.in(0).meet(Range::between(top, kInf));

@@ -10,9 +10,8 @@ from types import FrameType
 from typing import Any
 
 import torch
-from torch.autograd.function import _SingleLevelFunction
 
-from torchvet._native import Events
+from torchvet._native import Events, wrap_function_apply
 from torchvet._walk import tensors_in
 
 
@@ -36,6 +35,27 @@ def overriding(owner: object, name: str, value: object) -> Iterator[None]:
             delattr(owner, name)
         else:
             setattr(owner, name, own)
+
+
+@contextlib.contextmanager
+def around_functions(
+    wrapper: Callable[[Callable[[], Any], type, tuple[Any, ...]], Any],
+) -> Iterator[None]:
+    """Gives it each autograd function that this thread applies: the call, the class, the inputs."""
+    thread = threading.get_ident()
+
+    def apply(original: Any, cls: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        def call() -> Any:
+            return outer(original, cls, args, kwargs) if outer else original(*args, **kwargs)
+
+        is_ours = threading.get_ident() == thread
+        return wrapper(call, cls, (*args, *kwargs.values())) if is_ours else call()
+
+    outer = wrap_function_apply(apply)
+    try:
+        yield
+    finally:
+        wrap_function_apply(outer)
 
 
 @contextlib.contextmanager
@@ -100,14 +120,11 @@ def reporting_to(events: Events) -> Iterator[None]:
     """Reports what a run does that the dispatcher does not see."""
     thread = threading.get_ident()
 
-    def apply(cls: Any, *args: Any, **kwargs: Any) -> Any:
-        original = super(_SingleLevelFunction, cls).apply
-        if threading.get_ident() != thread:
-            return original(*args, **kwargs)
+    def apply(call: Callable[[], Any], cls: type, args: tuple[Any, ...]) -> Any:
         events.function_begins()
         result = None
         try:
-            result = original(*args, **kwargs)
+            result = call()
             return result
         finally:
             inputs = [x for x in args if isinstance(x, torch.Tensor)]
@@ -134,7 +151,7 @@ def reporting_to(events: Events) -> Iterator[None]:
         return result
 
     with (
-        overriding(_SingleLevelFunction, "apply", classmethod(apply)),
+        around_functions(apply),
         overriding(torch.Tensor, "data", property(read_data, data.__set__)),
         overriding(torch.Tensor, "numpy", leaving_through("numpy")),
         overriding(torch.Tensor, "tolist", leaving_through("tolist")),

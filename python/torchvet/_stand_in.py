@@ -2,13 +2,12 @@
 
 import contextlib
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
-from torch.autograd.function import _SingleLevelFunction
 
-from torchvet._hooks import overriding
+from torchvet._hooks import around_functions, overriding
 
 
 @contextlib.contextmanager
@@ -24,17 +23,15 @@ def standing_in(device: torch.device) -> Iterator[None]:
         inputs = args[4]
         return tuple(map(torch.ones_like, inputs))
 
-    apply_reporting = vars(_SingleLevelFunction)["apply"].__func__
-
-    def apply(cls: type, *args: Any, **kwargs: Any) -> Any:
+    def apply(call: Callable[[], Any], *_: object) -> Any:
         """Autograd would take the stand-in's tensors for leaves, and refuse writes to them."""
         try:
-            return apply_reporting(cls, *args, **kwargs)
+            return call()
         except RuntimeError as error:
-            if threading.get_ident() != thread or "leaf Variable" not in str(error):
+            if "leaf Variable" not in str(error):
                 raise
         with torch.no_grad():
-            return apply_reporting(cls, *args, **kwargs)
+            return call()
 
     def to_type(tensor: torch.Tensor, dtype: Any = None, *args: Any, **kwargs: Any) -> Any:
         """For `y.type(x.type())`, since torch cannot read the name that it gives such a tensor."""
@@ -44,7 +41,7 @@ def standing_in(device: torch.device) -> Iterator[None]:
         return convert(tensor, dtype, *args, **kwargs)
 
     with (
-        overriding(_SingleLevelFunction, "apply", classmethod(apply)),
+        around_functions(apply),
         overriding(torch.Tensor, "type", to_type),
         overriding(torch, device.type, torch.cpu),
         overriding(torch.autograd, "_engine_run_backward", backward),

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from pathlib import Path
 
 import pytest
 import torch
@@ -11,9 +12,12 @@ STAND_IN_LIBRARY = BUILD / "lib" / "libstand_in_device.so"
 ON_STAND_IN = "TORCHVET_TEST_STAND_IN" in os.environ
 DEVICE = "standin:0" if ON_STAND_IN else "cuda:0"
 # For the `torchvet` program.
-ENVIRONMENT = os.environ | ({"LD_PRELOAD": str(STAND_IN_LIBRARY)} if ON_STAND_IN else {})
+ENVIRONMENT = dict(os.environ)
 
 if ON_STAND_IN:
+    # Conda's LibTorch needs the libstdc++ beside it, which the first program does not look for.
+    libraries = Path(torch.__path__[0], "lib", "libtorch_cpu.so").resolve().parent
+    ENVIRONMENT |= {"LD_PRELOAD": str(STAND_IN_LIBRARY), "LD_LIBRARY_PATH": str(libraries)}
     torch.ops.load_library(STAND_IN_LIBRARY)
     torch._register_device_module("standin", torch.cpu)
 

@@ -9,7 +9,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 import torchvet as package
-from case import find
+from corpus_cases import CASES, FOLDER
 from gpu_harness import DEVICE, ENVIRONMENT, ON_STAND_IN, needs_cuda, needs_device, waits_at_most
 from harness import FORMS, ROOT, Report, save, torchvet
 from torch import nn
@@ -18,7 +18,6 @@ from torch.utils._pytree import tree_leaves
 pytestmark = needs_device
 
 each_form = pytest.mark.parametrize("form", FORMS)
-CASES = ROOT / "tests" / "corpus" / "cases"
 
 
 def on_device(command, path, *options):
@@ -126,12 +125,12 @@ def test_auto_takes_the_gpu(tmp_path):
 
 
 def corpus(*faults):
-    return [case for case in find([CASES]) if case.fault in faults]
+    return [case for case in CASES if case.fault in faults]
 
 
 def test_confirms_the_numeric_cases_of_the_corpus(tmp_path):
     """Each case in one of its forms, and at the lines at which the CPU confirms it."""
-    kept = json.loads((CASES / "forms.json").read_text())
+    kept = json.loads((FOLDER / "forms.json").read_text())
     jobs = []
     for index, case in enumerate(corpus("forward", "backward")[:: 8 if ON_STAND_IN else 1]):
         if forms := [form for form in FORMS if form in kept[case.name]]:

@@ -133,6 +133,18 @@ def test_a_straight_through_function_is_clean(static):
     assert not complaints(function_with(lambda gradient: gradient), X * 9, static=static)
 
 
+def test_so_is_one_that_was_bound_to_a_name_before():
+    class Rounds(torch.autograd.Function):
+        forward = staticmethod(lambda ctx, x: x.round())
+        backward = staticmethod(lambda ctx, gradient: gradient)
+
+    class Quantised(nn.Linear):
+        def forward(self, x, rounded=Rounds.apply):
+            return rounded(super().forward(x))
+
+    assert not complaints(Quantised(4, 4), X * 9, static=True)
+
+
 def test_a_nan_is_born_in_a_custom_backward():
     finding = only("nan/gradient", function_with(lambda gradient: gradient * 0 / 0), X * 9)
     assert "Rounds.apply" in source(finding)

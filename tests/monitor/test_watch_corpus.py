@@ -3,15 +3,13 @@
 import copy
 import inspect
 import traceback
-from pathlib import Path
 
 import pytest
 import torch
 import torchvet
-from case import find
+from corpus_cases import CASES
 from torch.utils._pytree import tree_leaves
 
-CASES = find([Path(__file__).parents[1] / "corpus" / "cases"])
 NUMERIC = [case for case in CASES if case.fault in ("forward", "backward")]
 PATIENCE = inspect.signature(torchvet.watch).parameters["patience"].default
 

@@ -14,6 +14,8 @@ from unary_trials import try_unary
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
+REMOVED = {"aten.cholesky", "aten.qr"} if torch.__version__ >= "2.14" else set()
+
 
 @pytest.fixture(scope="module")
 def analyser():
@@ -38,6 +40,7 @@ def test_every_name_has_a_sample_and_holds_on_it(analyser, samples):
     tallies = {
         name: try_operator(analyser, name, samples.get(name, []), 20, seed=0, most_samples=8)
         for name in analyser.names
+        if name not in REMOVED
     }
     assert [name for name, tally in tallies.items() if not tally.checked] == []
     assert_none([violation for tally in tallies.values() for violation in tally.violations])
