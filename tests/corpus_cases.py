@@ -19,4 +19,5 @@ def still_fails(case):
     return step(model, inputs) is not None
 
 
-CASES = list(filter(still_fails, find([FOLDER])))
+def cases():
+    return list(filter(still_fails, find([FOLDER])))

@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from corpus_cases import CASES
+from corpus_cases import cases
 from harness import ROOT
 
 
@@ -17,7 +17,7 @@ from harness import ROOT
     ],
 )
 def test_scorer_passes(command):
-    paths = [case.path for case in CASES] if command.startswith("score.py") else []
+    paths = [case.path for case in cases()] if command.startswith("score.py") else []
     done = subprocess.run(
         [sys.executable, *command.split(), *paths],
         cwd=ROOT / "tests" / "corpus",

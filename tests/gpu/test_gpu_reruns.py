@@ -9,7 +9,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 import torchvet as package
-from corpus_cases import CASES, FOLDER
+from corpus_cases import FOLDER, cases
 from gpu_harness import DEVICE, ENVIRONMENT, ON_STAND_IN, needs_cuda, needs_device, waits_at_most
 from harness import FORMS, ROOT, Report, save, torchvet
 from torch import nn
@@ -125,7 +125,7 @@ def test_auto_takes_the_gpu(tmp_path):
 
 
 def corpus(*faults):
-    return [case for case in CASES if case.fault in faults]
+    return [case for case in cases() if case.fault in faults]
 
 
 def test_confirms_the_numeric_cases_of_the_corpus(tmp_path):
@@ -168,6 +168,6 @@ def test_the_device_cases_of_the_corpus_fail_and_their_twins_do_not():
             return "mixes devices" if re.search("(?i)cuda|same device", str(error)) else str(error)
         return "runs"
 
-    cases = corpus("device")
-    outcomes = {case.name: (outcome(case, "Faulty"), outcome(case, "Fixed")) for case in cases}
-    assert outcomes == {case.name: ("mixes devices", "runs") for case in cases} != {}
+    chosen = corpus("device")
+    outcomes = {case.name: (outcome(case, "Faulty"), outcome(case, "Fixed")) for case in chosen}
+    assert outcomes == {case.name: ("mixes devices", "runs") for case in chosen} != {}

@@ -1,5 +1,6 @@
 """One rank of the job that test_distributed.py starts. It writes what each scenario raised."""
 
+import gc
 import json
 import sys
 import warnings
@@ -116,6 +117,7 @@ def main():
     for scenario in (uneven_batches, skipped_steps, fault_after_the_last_step):
         results[scenario.__name__] = outcome_of(scenario)
     Path(sys.argv[1], f"{dist.get_rank()}.json").write_text(json.dumps(results))
+    gc.collect()  # The wrappers hold the group, which should not end with the interpreter.
     dist.barrier()
     dist.destroy_process_group()
 

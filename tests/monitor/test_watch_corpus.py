@@ -7,10 +7,10 @@ import traceback
 import pytest
 import torch
 import torchvet
-from corpus_cases import CASES
+from corpus_cases import cases
 from torch.utils._pytree import tree_leaves
 
-NUMERIC = [case for case in CASES if case.fault in ("forward", "backward")]
+NUMERIC = [case for case in cases() if case.fault in ("forward", "backward")]
 PATIENCE = inspect.signature(torchvet.watch).parameters["patience"].default
 
 
