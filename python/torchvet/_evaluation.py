@@ -1,17 +1,14 @@
 """`torchvet.evaluation`."""
 
 import contextlib
-from collections.abc import Callable, Iterator
-from typing import ParamSpec, TypeVar, cast
+from collections.abc import Iterator
+from functools import partial
 
 import torch
 from torch import nn
-from torch.utils._contextlib import context_decorator
 
+from torchvet._blocks import Block
 from torchvet._native import InputError
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
 
 def _restore(modes: list[tuple[nn.Module, bool]]) -> None:
@@ -44,7 +41,7 @@ def _evaluating(models: tuple[nn.Module, ...]) -> Iterator[None]:
         _restore(modes)
 
 
-class evaluation:
+class evaluation(Block):
     """Runs a block, or a decorated function, with the models in eval mode and in inference mode.
 
     Afterwards each submodule has its own earlier mode again, also after an exception.
@@ -57,18 +54,4 @@ class evaluation:
                     f"evaluation takes modules, not a {type(model).__name__}; "
                     "write evaluation(model) or evaluation(*models)"
                 )
-        self._models = models
-        self._entered: list[contextlib.AbstractContextManager[None]] = []
-
-    def __enter__(self) -> None:
-        block = _evaluating(self._models)
-        block.__enter__()
-        self._entered.append(block)
-
-    def __exit__(self, *_: object) -> None:
-        self._entered.pop().__exit__(None, None, None)
-
-    def __call__(self, function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-        # Unlike contextlib's decorator, this one also covers each resumption of a generator.
-        decorate = cast(Callable[..., Callable[Arguments, Result]], context_decorator)
-        return decorate(lambda: evaluation(*self._models), function)
+        super().__init__(partial(_evaluating, models))

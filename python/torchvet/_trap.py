@@ -2,9 +2,11 @@
 
 import contextlib
 from collections.abc import Iterator
+from functools import partial
 from typing import NoReturn
 
 from torchvet import _native
+from torchvet._blocks import Block
 from torchvet._check import Finding
 from torchvet._trap_steps import following_steps, settle
 
@@ -30,12 +32,7 @@ def raise_for(incident: _native.Incident) -> NoReturn:
 
 
 @contextlib.contextmanager
-def trap(*, inf: bool = False) -> Iterator[None]:
-    """Raises `NumericError` at the operator where a NaN is born, or with `inf` an infinity.
-
-    It is a context manager and a decorator, and covers this thread and the backward passes that it
-    starts. On a GPU the error comes at the next optimizer step or at the end of the block.
-    """
+def _trapping(inf: bool) -> Iterator[None]:
     outer = _native.set_trap(2 if inf else 1)
     try:
         with following_steps():
@@ -43,3 +40,12 @@ def trap(*, inf: bool = False) -> Iterator[None]:
     finally:
         _native.set_trap(outer)
         settle()
+
+
+def trap(*, inf: bool = False) -> Block:
+    """Raises `NumericError` at the operator where a NaN is born, or with `inf` an infinity.
+
+    It is a context manager and a decorator, and covers this thread and the backward passes that it
+    starts. On a GPU the error comes at the next optimizer step or at the end of the block.
+    """
+    return Block(partial(_trapping, inf))

@@ -81,7 +81,8 @@ class Watch:
         self._ranks = Ranks(model, group) if is_distributed() else None
         self._held: _native.Incident | None = None
         self._reported: set[str] = set()
-        self._evaluations = 0
+        # Of each optimizer's step that is under way. A subclass's step can hold its base's.
+        self._evaluations = [0] * len(optimizers)
         self._handles: list[torch.utils.hooks.RemovableHandle] = []
         self._is_closed = False
         watched_models[id(self)] = self._model
@@ -162,7 +163,6 @@ class Watch:
     def _before_step(
         self, index: int, optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[tuple[Any, ...], dict[str, Any]] | None:
-        self._evaluations = 0
         if len(args) > 1 and callable(args[1]):
             return (args[0], partial(self._evaluate, index, args[1]), *args[2:]), kwargs
         if closure := kwargs.get("closure"):
@@ -185,11 +185,10 @@ class Watch:
         is_due = self.steps % self._patience == 0
         if is_due or list(map(id, parameters_of(optimizer))) != self._members[index]:
             self._list_tensors()
-        self._native.before_step(
-            index, getattr(optimizer, "found_inf", None), self._evaluations > 0
-        )
-        self._evaluations += 1
+        is_repeat = self._evaluations[index] > 0
+        self._native.before_step(index, getattr(optimizer, "found_inf", None), is_repeat)
         self._meet()
+        self._evaluations[index] += 1
         if self._native.compiled_calls != self._compiled_calls:
             self._notice_compiled()
         self._native.begin_update()
@@ -203,12 +202,13 @@ class Watch:
             self._act_on([_News(0, None, progress)])
 
     def _after_step(self, index: int, optimizer: Optimizer, *_: object) -> None:
+        evaluations, self._evaluations[index] = self._evaluations[index], 0
         # The first step shows whether the optimizer was loaded with a NaN in its state.
-        is_plain = self._evaluations == 1 and self.steps >= len(self._optimizers)
+        is_plain = evaluations == 1 and self.steps >= len(self._optimizers)
         try:
             self._native.after_step(index, is_plain and type(optimizer) in PLAIN_OPTIMIZERS)
         finally:
-            self.steps += 1
+            self.steps += evaluations > 0
             if self._batches:
                 self._batches.forget()
 

@@ -309,6 +309,19 @@ def test_masks_are_no_births():
     assert scores.grad.isfinite().all()
 
 
+def test_a_decorated_generator_is_covered_and_its_consumer_is_not():
+    @trap()
+    def roots(*values):
+        for value in values:
+            yield torch.tensor(value).sqrt()
+
+    running = roots(4.0, -1.0)
+    assert (-next(running)).sqrt().isnan()
+    with pytest.raises(NumericError) as caught:
+        next(running)
+    assert line_of(caught.value) == "yield torch.tensor(value).sqrt()"
+
+
 def test_decorator_nesting_and_the_end_of_the_block():
     @trap()
     def root(x):

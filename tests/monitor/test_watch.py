@@ -381,6 +381,23 @@ def test_each_optimizer_counts_its_own_steps():
     assert not running.findings and running.steps == 24
 
 
+def test_a_step_that_calls_its_base_counts_once():
+    class Clipped(torch.optim.SGD):
+        def step(self):
+            nn.utils.clip_grad_norm_(self.param_groups[0]["params"], 1.0)
+            super().step()
+
+    model = Net()
+    model.spare = nn.Parameter(torch.ones(1))
+    sgd(model)  # A class's step runs the hooks from its first instance on.
+    optimizer = Clipped(model.parameters(), lr=0.01)
+    with watch(model, optimizer, patience=4) as running:
+        train(model, optimizer, 4)
+        assert (running.steps, running.findings) == (4, [])
+        with pytest.warns(TrainingWarning, match="spare"):
+            step(model, optimizer)
+
+
 def test_a_group_that_is_added_later_is_checked():
     model = nn.Sequential(nn.Linear(4, 4), Net())
     optimizer = sgd(model[0])
