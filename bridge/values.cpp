@@ -4,6 +4,9 @@
 #include <ATen/core/jit_type.h>
 #include <llvm/ADT/STLExtras.h>
 
+#include "ir/error.h"
+#include "ir/text.h"
+
 namespace torchvet {
 namespace {
 
@@ -58,8 +61,11 @@ c10::IValue coerced(c10::IValue value, c10::TypePtr type, c10::Device device) {
 c10::IValue map_nested(
     const c10::IValue& value, const std::string& path, int depth,
     llvm::function_ref<c10::IValue(const c10::IValue&, const std::string&)> leaf) {
-  TORCH_CHECK(depth < kDeepestNesting, "`", path, "` is nested too deeply: more than ",
-              kDeepestNesting, " levels");
+  if (depth >= kDeepestNesting) {
+    throw InputError(
+        format("an input, output or attribute is nested more than {0} levels deep; flatten it",
+               kDeepestNesting));
+  }
   const auto inner = [&](const c10::IValue& element, const std::string& key) {
     return map_nested(element, path + "." + key, depth + 1, leaf);
   };

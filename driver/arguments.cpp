@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include "driver/spelling.h"
 #include "ir/error.h"
 #include "ir/text.h"
 
@@ -70,7 +71,7 @@ class Grammar {
       app_.exit(request);
       return std::nullopt;
     } catch (const CLI::ParseError& error) {
-      throw InputError(std::string(error.what()) + "; see torchvet --help");
+      throw InputError(misspelling().value_or(std::string(error.what()) + "; see torchvet --help"));
     }
     given_.command = app_.get_subcommands().front()->get_name();
     if (given_.command != "explain") return given_;
@@ -79,6 +80,24 @@ class Grammar {
   }
 
  private:
+  std::optional<std::string> misspelling() const {
+    const bool has_command = !app_.get_subcommands().empty();
+    const CLI::App& app = has_command ? *app_.get_subcommands().front() : app_;
+    Strings known;
+    for (const CLI::App* command : app.get_subcommands({})) known.push_back(command->get_name());
+    for (const CLI::Option* option : app.get_options()) {
+      for (const std::string& name : option->get_lnames()) known.push_back("--" + name);
+    }
+    for (const std::string& word : app.remaining()) {
+      const bool is_option = word.starts_with("--") && word != "--";
+      if (has_command && !is_option) continue;
+      const std::string typed = word.substr(0, word.find('='));
+      return format("there is no {0} `{1}`{2}; did you mean {3}?", is_option ? "option" : "command",
+                    typed, has_command ? " for " + app.get_name() : "", nearest(typed, known));
+    }
+    return std::nullopt;
+  }
+
   CLI::App& command(const char* name, const char* purpose, const char* target) {
     CLI::App& added = *app_.add_subcommand(name, purpose);
     added.add_option("TARGET", given_.targets, target)->required()->expected(1)->type_name("");

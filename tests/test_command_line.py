@@ -70,12 +70,19 @@ def test_output_goes_to_a_file_and_never_over_the_model(demo, tmp_path):
         (("--select", "nan/gradiant"), "did you mean nan/gradient"),
         (("--output-range", "nowhere=0:1"), "`nowhere`"),
         (("--weights", "new"), "--weights"),
+        (("--formt", "sarif"), "no option `--formt` for check; did you mean --format?"),
+        (("--failon=note",), "no option `--failon` for check; did you mean --fail-on?"),
     ],
 )
 def test_a_bad_option_exits_2_with_one_line(demo, options, says):
     done = torchvet("check", demo, *options)
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
     assert says in done.stderr
+
+
+def test_a_misspelt_command_gets_a_suggestion(demo):
+    done = torchvet("chek", demo)
+    assert done.returncode == 2 and "no command `chek`; did you mean check?" in done.stderr
 
 
 def test_inspect_prints_every_values_range(demo):

@@ -374,3 +374,15 @@ def test_a_report_prints_saves_and_raises(tmp_path):
     with pytest.raises(torchvet.FindingsError, match="first.weight"):
         report.raise_on_findings()
     torchvet.check(Net(chain), X).raise_on_findings()
+
+
+def test_an_example_that_is_nested_too_deeply_is_refused():
+    class Innermost(nn.Linear):
+        def forward(self, x):
+            return self(x[0]) if isinstance(x, list) else super().forward(x)
+
+    example = torch.ones(2, 2)
+    for _ in range(80):
+        example = [example]
+    with pytest.raises(torchvet.InputError, match="more than 64 levels deep"):
+        torchvet.check(Innermost(2, 2), (example,))
