@@ -4,13 +4,13 @@ import copy
 import inspect
 import traceback
 
+import corpus_cases
 import pytest
 import torch
 import torchvet
-from corpus_cases import cases
 from torch.utils._pytree import tree_leaves
 
-NUMERIC = [case for case in cases() if case.fault in ("forward", "backward")]
+NUMERIC = [case for case in corpus_cases.cases() if case.fault in ("forward", "backward")]
 PATIENCE = inspect.signature(torchvet.watch).parameters["patience"].default
 
 
@@ -23,10 +23,7 @@ def step(model, optimizer, inputs, seed):
 
 
 def triggered(case, twin):
-    model = case.model(twin)
-    torch.manual_seed(4)
-    with torch.no_grad():
-        inputs = tuple(case.source.trigger(model))
+    model, inputs = corpus_cases.triggered(case, twin, corpus_cases.failing_seed(case))
     return model, torch.optim.SGD(model.parameters(), lr=1e-3), inputs
 
 
