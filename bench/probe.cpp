@@ -19,8 +19,7 @@ constexpr int64_t kBytes = 256 << 20;
 #if defined(__x86_64__)
 __attribute__((target_clones("avx512f", "avx2", "default")))
 #endif
-uint64_t
-fold_words(const uint64_t* words, int64_t count) {
+uint64_t fold_words(const uint64_t* words, int64_t count) {
   uint64_t folded = 0;
 #pragma omp simd reduction(| : folded)
   for (int64_t i = 0; i < count; ++i) folded |= words[i];

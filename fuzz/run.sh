@@ -7,8 +7,8 @@ seconds=${1:-60}
 shift || true
 (($#)) || set -- ir zip script export example
 
-cmake -B build-fuzz -G Ninja --log-level=WARNING -DTORCHVET_FUZZ=ON -DCMAKE_C_COMPILER=clang-19 \
-  -DCMAKE_CXX_COMPILER=clang++-19 -DPython_EXECUTABLE="$(command -v python)"
+cmake -B build-fuzz -G Ninja --log-level=WARNING -DTORCHVET_FUZZ=ON -DCMAKE_C_COMPILER=clang-22 \
+  -DCMAKE_CXX_COMPILER=clang++-22 -DPython_EXECUTABLE="$(command -v python)"
 cmake --build build-fuzz --target fuzzers
 PYTHONPATH=tests python tests/archives/small_archives.py seeds build-fuzz/seeds
 cd build-fuzz
