@@ -117,6 +117,7 @@ uint64_t fingerprint_of(const typename E::Bits* data, size_t count, Positions po
 #if HWY_TARGET != HWY_SCALAR
   if constexpr (sizeof(*data) == 2 || sizeof(*data) == 4) {
     using Unsigned = std::make_unsigned_t<typename E::Bits>;
+    constexpr size_t kAhead = kBlockBytes / sizeof(*data);
     const hn::ScalableTag<uint32_t> d;
     const hn::Repartition<uint64_t, decltype(d)> wide;
     const hn::Rebind<Unsigned, decltype(d)> narrow;
@@ -125,7 +126,7 @@ uint64_t fingerprint_of(const typename E::Bits* data, size_t count, Positions po
         hn::Add(hn::Mul(hn::Iota(d, 0), hn::Set(d, positions.step)), hn::Set(d, positions.first));
     auto sums = hn::Zero(wide);
     for (; done + lanes <= count; done += lanes) {
-      hwy::Prefetch(data + done + kBlockBytes / sizeof(*data));
+      hwy::Prefetch(data + done + kAhead);
       const auto bits = hn::LoadU(narrow, reinterpret_cast<const Unsigned*>(data + done));
       auto word = hn::Zero(d);
       if constexpr (sizeof(*data) == 2) {

@@ -68,7 +68,7 @@ class RandomViews {
 
   c10::Device device_;
   size_t made_ = 0;
-  std::mt19937 random_{1};  // NOLINT(*-msc32-c,*-msc51-cpp): seeded on purpose
+  std::mt19937 random_{1};  // NOLINT(*-random-generator-seed): seeded on purpose
   at::Generator generator_ = at::detail::createCPUGenerator(1);
 };
 

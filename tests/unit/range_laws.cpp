@@ -64,8 +64,8 @@ TEST(DType, RoundsAsTheFormatDoes) {
 
 TEST(DType, StepsThroughEveryFloat16) {
   size_t count = 0;
-  for (double x = -65504; x < kInf;
-       x = next_above(DType::Float16, x), ++count) {  // NOLINT(*-flp30-c)
+  // NOLINTNEXTLINE(*-float-loop-counter): the steps are exact
+  for (double x = -65504; x < kInf; x = next_above(DType::Float16, x), ++count) {
     ASSERT_EQ(round_to(DType::Float16, x), x);
   }
   EXPECT_EQ(count, 2 * 31 * 1024 - 1);
