@@ -31,7 +31,7 @@ bool is_same_value(const Operand& a, const Operand& b) {
 }
 
 c10::IValue key_value(const Json& key) {
-  return key.is_string() ? c10::IValue(key.get<std::string>()) : c10::IValue(key.get<int64_t>());
+  return key.is_string() ? c10::IValue(key.get<std::string>()) : c10::IValue(integer_of(key));
 }
 
 /// The archive's own example as one value for each argument, if C++ can read it.

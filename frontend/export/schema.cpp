@@ -22,7 +22,7 @@ void check_depth(const Json& value, int depth) {
 }
 
 int64_t translate(const std::map<int64_t, int64_t>& to_torch, const Json& code) {
-  const auto found = to_torch.find(code.get<int64_t>());
+  const auto found = to_torch.find(integer_of(code));
   if (found == to_torch.end()) {
     throw InputError("it uses a dtype or layout of a newer torch; build torchvet against that one");
   }
@@ -48,6 +48,12 @@ std::pair<const std::string&, const Json&> variant_of(const Json& value) {
   return {object.begin()->first, object.begin()->second};
 }
 
+int64_t integer_of(const Json& number) {
+  if (number.is_number_float())
+    throw std::runtime_error(format("{0} stands where an integer should", number.dump()));
+  return number.get<int64_t>();
+}
+
 DType dtype_of(const Json& code) {
   static const std::map<int64_t, int64_t> kToTorch{
       {1, 0},   {2, 1},   {3, 2},   {4, 3},   {5, 4},   {6, 5},   {7, 6},
@@ -61,9 +67,9 @@ Type type_of(const Json& meta, bool use_hints) {
   for (const Json& size : meta.at("sizes")) {
     const auto [kind, content] = variant_of(size);
     if (kind == "as_int") {
-      shape.push_back(std::max(content.get<int64_t>(), kUnknownSize));
+      shape.push_back(std::max(integer_of(content), kUnknownSize));
     } else if (use_hints && content.value("hint", Json()).is_object()) {
-      shape.push_back(std::max(variant_of(content["hint"]).second.get<int64_t>(), kUnknownSize));
+      shape.push_back(std::max(integer_of(variant_of(content["hint"]).second), kUnknownSize));
     } else {
       shape.push_back(kUnknownSize);
     }
@@ -91,7 +97,7 @@ std::optional<Operand> literal_of(const std::string& kind, const Json& content) 
                                                    {5, 6}, {6, 3}, {7, 0}};
   static const std::map<int64_t, int64_t> kMemoryFormats{{1, 0}, {2, 2}, {3, 3}, {4, 1}};
   if (kind == "as_none") return Operand{};
-  if (kind == "as_int") return Operand{content.get<int64_t>()};
+  if (kind == "as_int") return Operand{integer_of(content)};
   if (kind == "as_bool") return Operand{content.get<bool>()};
   if (kind == "as_float") return Operand{float_of(content)};
   if (kind == "as_string" || kind == "as_operator") return Operand{content.get<std::string>()};

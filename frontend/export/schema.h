@@ -15,6 +15,9 @@ Json parse(std::string_view text);
 /// A union is an object with one key.
 std::pair<const std::string&, const Json&> variant_of(const Json& value);
 
+/// Refuses any other number, which might not fit.
+int64_t integer_of(const Json& number);
+
 DType dtype_of(const Json& code);
 
 /// The type in a tensor's metadata. A symbolic size is its hint if `use_hints`, and else unknown.

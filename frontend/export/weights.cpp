@@ -14,7 +14,7 @@ using Tensors = std::map<std::string, at::Tensor>;
 
 std::vector<int64_t> integers_of(const Json& list) {
   std::vector<int64_t> integers;
-  for (const Json& element : list) integers.push_back(element.at("as_int"));
+  for (const Json& element : list) integers.push_back(integer_of(element.at("as_int")));
   return integers;
 }
 
@@ -37,7 +37,7 @@ void read_records(const Archive& archive, const std::string& folder, const Json&
     if (record.view.empty() && has_elements && !entry.at("is_param")) continue;
 
     const std::vector<int64_t> strides = integers_of(meta.at("strides"));
-    const int64_t offset = meta.at("storage_offset").at("as_int");
+    const int64_t offset = integer_of(meta.at("storage_offset").at("as_int"));
     const c10::ScalarType dtype = to_torch(dtype_of(meta.at("dtype")));
     const size_t item_size = c10::elementSize(dtype);
     check_extent(sizes, strides, offset, item_size, record.view.size(), path);

@@ -87,6 +87,14 @@ def test_damaged_graph(archive):
     assert "save it" in refusal(rewritten(archive, halve))
 
 
+def test_size_that_is_no_integer(tmp_path):
+    def enlarge(name, data):
+        return data.replace(b'"as_int": 4', b'"as_int": 9e19') if name.endswith(".json") else data
+
+    path = saved(Faulty(), EXAMPLE, "export", tmp_path)
+    assert "9e+19 stands where an integer should" in refusal(rewritten(path, enlarge))
+
+
 def test_without_source_lines(tmp_path):
     path = saved(Faulty(), EXAMPLE, "script", tmp_path)
     path = rewritten(path, lambda name, data: b"" if name.endswith(".debug_pkl") else data)
