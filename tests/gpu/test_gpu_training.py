@@ -6,8 +6,10 @@ import inspect
 import pytest
 import torch
 import torchvet
+from corpus_cases import cases, failing_seed, triggered
 from gpu_harness import DEVICE, needs_cuda, needs_device, waits_at_most
 from torch import nn
+from torch.utils._pytree import tree_leaves
 
 pytestmark = needs_device
 
@@ -95,3 +97,37 @@ def test_trap_leaves_a_capture_whole():
         x.fill_(9)
         graph.replay()
     assert root.equal(full(3.0))
+
+
+def backward(model, inputs, device):
+    """Returns whether the loss and the gradients are finite."""
+    model.zero_grad()
+    torch.manual_seed(2)
+    outputs = [y for y in tree_leaves(model(*(x.to(device) for x in inputs))) if y.requires_grad]
+    loss = sum((y.float() * (torch.rand(y.shape) + 0.5).to(device)).mean() for y in outputs)
+    loss.backward()
+    gradients = [one.grad for one in model.parameters() if one.grad is not None]
+    return all(one.cpu().isfinite().all() for one in (loss, *gradients))
+
+
+@pytest.mark.parametrize(
+    "case", [one for one in cases() if one.fault in ("forward", "backward")], ids=lambda c: c.name
+)
+def test_watch_stops_the_corpus_at_its_line_after_its_example(case):
+    spoiled, trigger = triggered(case, "Faulty", failing_seed(case))
+    try:
+        backward(copy.deepcopy(spoiled), trigger, "cpu")
+        if backward(copy.deepcopy(spoiled).to(DEVICE), trigger, DEVICE):
+            pytest.skip("the trigger does not fail on this device")
+    except RuntimeError as error:
+        pytest.skip(f"PyTorch itself refuses it: {error!s:.80}")
+    model = case.model("Faulty").to(DEVICE)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0)
+    with pytest.raises(torchvet.NumericError) as raised, torchvet.watch(model, optimizer):
+        for inputs in (case.example(), trigger):
+            backward(model, inputs, DEVICE)
+            optimizer.step()
+            model.load_state_dict(spoiled.state_dict())
+    example_is_healthy = backward(case.model("Faulty"), case.example(), "cpu")
+    assert raised.value.step == 1 + example_is_healthy
+    assert raised.value.finding.file == str(case.path) and raised.value.finding.line in case.lines
