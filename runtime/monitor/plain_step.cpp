@@ -23,7 +23,9 @@ void end_plain_step(Monitor& monitor, c10::ArrayRef<at::Tensor> weights) {
   if (!flags.any()) return;
   static const Traits kStep{.name = "optimizer.step"};
   const auto look = [&](const at::Tensor& tensor) {
-    return monitor.ledger.look(tensor, Sighting::kNoIndex, false);
+    Sighting sighting(tensor);
+    monitor.ledger.look(Glance{&tensor, &sighting, Glance::Need::Probe});
+    return sighting;
   };
   for (const at::Tensor& weight : weights) {
     if (!weight.grad().defined()) continue;
