@@ -1,11 +1,16 @@
-cmake_minimum_required(VERSION 3.22)
+cmake_minimum_required(VERSION 4.4)
 project(torchvet VERSION 0.1.0 LANGUAGES C CXX)
 
 option(TORCHVET_TESTS "Build the tests and benchmarks" OFF)
 option(TORCHVET_QUICK_BUILD "Compile what includes LibTorch fast, and unoptimised" OFF)
 option(TORCHVET_FUZZ "Build the fuzzers, with Clang; all code gets ASan and UBSan" OFF)
 
-set(CMAKE_CXX_STANDARD 20)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 16)
+  message(FATAL_ERROR "torchvet needs GCC 16 or later, and ${CMAKE_CXX_COMPILER} is "
+                      "${CMAKE_CXX_COMPILER_VERSION}. Name a newer one in CC and CXX")
+endif()
+
+set(CMAKE_CXX_STANDARD 23)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
@@ -69,6 +74,9 @@ target_link_libraries(torchvet_request PUBLIC torchvet_passes torchvet_reports
 torchvet_library(driver torchvet_request torchvet_frontend torchvet_runtime)
 set_source_files_properties(driver/options.cpp PROPERTIES
   COMPILE_DEFINITIONS TORCHVET_VERSION="${PROJECT_VERSION}")
+
+# LLVM 14's Threading.h includes <ciso646>.
+set_source_files_properties(driver/command_line.cpp PROPERTIES COMPILE_OPTIONS -Wno-cpp)
 
 add_executable(torchvet driver/main.cpp)
 add_executable(torchvet-engine driver/engine/main.cpp)

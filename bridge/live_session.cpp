@@ -85,7 +85,7 @@ void LiveSession::intercept(const c10::OperatorHandle& op, Stack& stack) {
       active_autocast() && (op.hasKernelForDispatchKey(c10::DispatchKey::AutocastCPU) ||
                             op.hasKernelForDispatchKey(c10::DispatchKey::AutocastCUDA));
   // The parts of a sparse operator depend on a layout, which a stand-in device does not show.
-  const bool is_sparse = schema.name().find("sparse") != std::string::npos;
+  const bool is_sparse = schema.name().contains("sparse");
   if (is_composite(op) && !is_autocast && !is_sparse &&
       find_op(op_name(schema), schema.overload_name()) == nullptr) {
     return call_in_parts(op, stack, *this);

@@ -4,6 +4,7 @@
 #include <llvm/ADT/STLExtras.h>
 #include <torch/csrc/jit/runtime/operator.h>
 
+#include <algorithm>
 #include <map>
 #include <mutex>
 
@@ -78,7 +79,7 @@ const c10::FunctionSchema& TorchOperator::schema() const { return op_->schema();
 bool TorchOperator::is_tensor_kernel() const { return op_->isC10Op(); }
 
 bool TorchOperator::has_dynamic_shape() const {
-  return llvm::is_contained(op_->getTags(), at::Tag::dynamic_output_shape);
+  return std::ranges::contains(op_->getTags(), at::Tag::dynamic_output_shape);
 }
 
 void TorchOperator::call(Stack& stack) const {

@@ -15,6 +15,8 @@ execute_process(COMMAND ${LLVM_CONFIG} --cmakedir
 find_package(LLVM REQUIRED CONFIG HINTS ${llvm_cmake_dir})
 add_library(llvm_support INTERFACE)
 target_include_directories(llvm_support SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS})
+# LLVM 14's headers count on the standard ones to bring this in.
+target_compile_options(llvm_support INTERFACE "SHELL:-include cstdint")
 target_link_libraries(llvm_support INTERFACE LLVMSupport)
 target_link_options(llvm_support INTERFACE LINKER:--exclude-libs,ALL LINKER:--as-needed)
 

@@ -14,7 +14,7 @@ set_directory_properties(PROPERTIES COMPILE_OPTIONS "")
 add_library(torchvet_cuda MODULE gpu.cu)
 target_link_options(torchvet_cuda PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(torchvet_cuda PROPERTIES
-  CUDA_STANDARD 17
+  CUDA_STANDARD 20  # The newest that nvcc has. It holds for the headers that gpu.cu includes.
   CUDA_RUNTIME_LIBRARY Static
   CUDA_VISIBILITY_PRESET hidden
   CUDA_COMPILER_LAUNCHER "${CMAKE_CXX_COMPILER_LAUNCHER}"

@@ -6,6 +6,7 @@
 
 #include <filesystem>
 #include <iostream>
+#include <ranges>
 
 #include "driver/files.h"
 #include "driver/pipeline.h"
@@ -68,7 +69,7 @@ class Command {
     };
     std::vector<TaskResult> outcomes = run_in_workers(tasks, workers);
     progress.erase();
-    for (const auto& [job, outcome] : llvm::zip(jobs_, outcomes)) {
+    for (const auto& [job, outcome] : std::views::zip(jobs_, outcomes)) {
       if (outcome.failure) complain(failures_.emplace_back(job.target + ": " + *outcome.failure));
     }
     return outcomes;
@@ -126,7 +127,7 @@ class Command {
     std::vector<Report> reports;
     CheckOptions any_model{.rules = {}};
     bool fails = false;
-    for (const auto& [job, outcome] : llvm::zip(jobs_, outcomes)) {
+    for (const auto& [job, outcome] : std::views::zip(jobs_, outcomes)) {
       if (outcome.failure) continue;
       Report& report = reports.emplace_back(report_from(outcome.result));
       review.sift(report, job.choices, names_function(job.target));

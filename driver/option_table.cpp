@@ -4,6 +4,8 @@
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/Path.h>
 
+#include <algorithm>
+
 #include "driver/spelling.h"
 #include "ir/error.h"
 #include "ir/text.h"
@@ -126,7 +128,7 @@ void apply(const Option& option, Strings values, Choices& choices) {
   if (option.kind == Flag || option.kind == Choice) {
     values[0] = llvm::StringRef(values[0]).trim().lower();
     const Strings words = split({option.kind == Flag ? "true|false" : option.form}, '|');
-    if (!llvm::is_contained(words, values[0])) {
+    if (!std::ranges::contains(words, values[0])) {
       throw InputError(format("--{0} cannot be `{1}`; did you mean {2}? It takes {3}", option.name,
                               values[0], nearest(values[0], words), llvm::join(words, ", ")));
     }

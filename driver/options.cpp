@@ -3,6 +3,8 @@
 #include <llvm/ADT/STLExtras.h>
 #include <llvm/ADT/StringExtras.h>
 
+#include <algorithm>
+
 #include "driver/spelling.h"
 #include "ir/error.h"
 #include "ir/parser.h"
@@ -87,7 +89,7 @@ bool names_rule(const std::string& pattern, const RuleInfo& rule) {
 Tool describe_tool(const CheckOptions& options) {
   Tool tool{TORCHVET_VERSION};
   for (const Rule* rule : all_rules()) {
-    if (llvm::is_contained(options.rules, rule)) tool.rules.push_back(&rule->info);
+    if (std::ranges::contains(options.rules, rule)) tool.rules.push_back(&rule->info);
   }
   return tool;
 }

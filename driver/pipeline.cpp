@@ -4,6 +4,7 @@
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/xxhash.h>
 
+#include <algorithm>
 #include <filesystem>
 
 #include "driver/files.h"
@@ -51,7 +52,7 @@ Model prepare(const Target& target, const CheckOptions& options, Recording& reco
 }
 
 bool is_selected(const Finding& finding, const CheckOptions& options) {
-  return llvm::is_contained(options.rules, find_rule(finding.rule->name));
+  return std::ranges::contains(options.rules, find_rule(finding.rule->name));
 }
 
 void collect(std::deque<Suspicion> suspicions, const Graph& graph, const Facts* facts,

@@ -6,6 +6,8 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "driver/files.h"
 #include "driver/targets.h"
 #include "ir/error.h"
@@ -24,7 +26,7 @@ std::vector<fs::path> source_folders(const Choices& common, const Strings& targe
   for (const std::string& target : targets) {
     if (target.empty()) continue;
     const fs::path folder = fs::absolute(target).parent_path();
-    if (!llvm::is_contained(folders, folder)) folders.push_back(folder);
+    if (!std::ranges::contains(folders, folder)) folders.push_back(folder);
   }
   return folders;
 }
@@ -114,7 +116,7 @@ void Review::obey_comments(Report& report, bool is_live) {
         const std::string notice =
             format("in the comment at {0}:{1}, {2}",
                    sources_.shown_path(Frame{.file = file}).string(), comment.line, problem);
-        if (!llvm::is_contained(report.notices, notice)) report.notices.push_back(notice);
+        if (!std::ranges::contains(report.notices, notice)) report.notices.push_back(notice);
       }
     }
   }

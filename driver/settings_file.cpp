@@ -6,6 +6,8 @@
 #include <llvm/Support/FileSystem.h>
 #include <toml++/toml.h>
 
+#include <algorithm>
+
 #include "driver/files.h"
 #include "driver/spelling.h"
 #include "driver/targets.h"
@@ -146,7 +148,7 @@ class Reader {
     if (key == "torchvet")
       refuse(node, "this file takes its settings at the top; remove the [torchvet] header");
     Strings keys{"targets", "exclude", "models", "version"};
-    if (place != Option::File && (option != nullptr || llvm::is_contained(keys, key)))
+    if (place != Option::File && (option != nullptr || std::ranges::contains(keys, key)))
       refuse(node, format("`{0}` holds for all models; move it above the first [models...]", key));
     if (place != Option::File) keys.clear();
     for (const Option& known : all_options()) {
@@ -238,7 +240,7 @@ bool SettingsFile::matches(const std::string& pattern, const std::string& target
   };
   // As in .gitignore, a name without a folder holds in any.
   const std::string anywhere = bare.starts_with("**/") ? bare.substr(3) : bare;
-  const bool floats = anywhere != bare || pattern.find('/') == std::string::npos;
+  const bool floats = anywhere != bare || !pattern.contains('/');
   return fits(anywhere, name) || fits(anywhere + ":*", name) ||
          (floats && (fits("*/" + anywhere, name) || fits("*/" + anywhere + ":*", name)));
 }

@@ -10,6 +10,7 @@
 #include <sys/mman.h>
 #include <torch/csrc/jit/serialization/unpickler.h>
 
+#include <algorithm>
 #include <unordered_set>
 
 #include "bridge/values.h"
@@ -99,7 +100,7 @@ void release_pages(const Bytes& file, const void* data, size_t size) {
 
 void check_extent(c10::IntArrayRef sizes, c10::IntArrayRef strides, int64_t offset,
                   size_t item_size, size_t available, const std::string& record) {
-  if (llvm::is_contained(sizes, 0)) return;
+  if (std::ranges::contains(sizes, 0)) return;
   bool valid = offset >= 0 && sizes.size() == strides.size();
   auto elements = static_cast<long double>(offset) + 1;
   int64_t count = 1;

@@ -3,6 +3,8 @@
 #include <ATen/core/jit_type.h>
 #include <llvm/ADT/STLExtras.h>
 
+#include <algorithm>
+
 #include "frontend/composites.h"
 #include "ir/error.h"
 #include "ir/op_table.h"
@@ -13,7 +15,7 @@ namespace {
 
 bool is_complete(const Type& type) {
   return type.is_tensor() && type.dtype != DType::Unknown && type.shape &&
-         !llvm::is_contained(*type.shape, kUnknownSize);
+         !std::ranges::contains(*type.shape, kUnknownSize);
 }
 
 bool is_complete(const Inferred& result) {
@@ -112,7 +114,7 @@ Value* Builder::module_tensor(const at::Tensor& data, ModuleTensor::Kind kind,
   }
   ModuleTensor& tensor = *tensor_of(*value);
   const bool only_repeats = kind == ModuleTensor::Kind::Attribute && tensor.is_registered();
-  if (!name.empty() && !only_repeats && !llvm::is_contained(tensor.names, name)) {
+  if (!name.empty() && !only_repeats && !std::ranges::contains(tensor.names, name)) {
     tensor.names.insert(kind < tensor.kind ? tensor.names.begin() : tensor.names.end(), name);
     tensor.kind = std::min(kind, tensor.kind);
     numbers_.erase(value);
@@ -145,7 +147,7 @@ std::vector<Operand> Builder::call(const std::string& op, const std::string& ove
                                    std::vector<Operand> operands, std::vector<Inferred> expected,
                                    Types types) {
   const TorchOperator* kernel = TorchOperator::find(op, overload);
-  has_sparse_ |= op.find("sparse") != std::string::npos;
+  has_sparse_ |= op.contains("sparse");
   Node draft{.op = op,
              .overload = overload,
              .spec = kernel == nullptr ? nullptr : find_op(op, overload),

@@ -3,6 +3,8 @@
 #include <ATen/ops/empty.h>
 #include <llvm/ADT/STLExtras.h>
 
+#include <ranges>
+
 #include "bridge/values.h"
 #include "frontend/damage.h"
 #include "frontend/plain_data.h"
@@ -131,7 +133,7 @@ Value* add_input(Model& model, const std::string& name, Type type, const at::Ten
 void assume_input_ranges(Model& model, const InputOptions& options) {
   for (const auto& [name, type] : options.types) require_input(model.graph, "--input", name);
   for (const auto& [name, range] : options.ranges) require_input(model.graph, "--range", name);
-  for (const auto& [input, example] : llvm::zip(model.graph.inputs, model.example)) {
+  for (const auto& [input, example] : std::views::zip(model.graph.inputs, model.example)) {
     const DType dtype = input.value->type.dtype;
     Range range = guess_range(example, dtype);
     // In order of name, so `batch.image` overrides `batch`.

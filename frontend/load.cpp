@@ -47,17 +47,17 @@ Archive open(const Bytes& bytes) {
     return Archive(bytes);
   } catch (const c10::Error& error) {
     const std::string reason = reason_of(error);
-    if (bytes.view.find("serialized_exported_program.json") != std::string_view::npos) {
+    if (bytes.view.contains("serialized_exported_program.json")) {
       throw InputError(
           "it was exported by a torch older than 2.8; export it again with a newer one");
     }
     // A cut-off .pt2 shows the directory of a zip file that is nested in it.
-    if (reason.find("central directory") != std::string::npos ||
+    if (reason.contains("central directory") ||
         llvm::StringRef(bytes.view).take_back(kZipEndSize).take_front(4) != "PK\5\6") {
       throw InputError(
           "the file is cut off or damaged: its zip directory is missing; copy or save it again");
     }
-    if (reason.find("maximum supported version") != std::string::npos) {
+    if (reason.contains("maximum supported version")) {
       throw InputError("it was saved by a newer torch; build torchvet against that one");
     }
     refuse("it is a zip file, but not one that PyTorch wrote");
@@ -68,7 +68,7 @@ Model read(const Archive& archive, const InputOptions& inputs) {
   if (archive.has("archive_format")) return read_exported_program(archive, inputs);
   if (archive.has("constants.pkl")) return read_script_module(archive, inputs);
   if (!archive.has("data.pkl")) refuse("it is no TorchScript or torch.export archive");
-  if (archive.read_to_parse("data.pkl").view.find("_forward_hooks") != std::string_view::npos) {
+  if (archive.read_to_parse("data.pkl").view.contains("_forward_hooks")) {
     refuse("it is a pickled module, whose graph is only in its Python class");
   }
   refuse("it is a state_dict or other saved tensors, which have no graph");

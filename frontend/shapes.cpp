@@ -2,7 +2,9 @@
 
 #include <ATen/ops/empty.h>
 #include <ATen/ops/full.h>
-#include <llvm/ADT/STLExtras.h>
+
+#include <algorithm>
+#include <ranges>
 
 #include "frontend/shape_rules.h"
 #include "ir/text.h"
@@ -42,7 +44,7 @@ std::optional<Results> join(const Results& a, const Results& b) {
     return both;
   };
   Results both = a;
-  for (const auto& [own, other] : llvm::zip(both, b)) {
+  for (const auto& [own, other] : std::views::zip(both, b)) {
     if (own.index() != other.index()) return std::nullopt;
     if (auto* type = std::get_if<Type>(&own)) {
       *type = join_types(*type, std::get<Type>(other));
@@ -169,8 +171,8 @@ std::optional<Results> ShapeInference::infer(const TorchOperator& op, const Node
     const Type& type = input.type;
     if (type.kind == Type::Kind::Device) return;
     known &= type.is_tensor() && type.dtype != DType::Unknown && type.shape &&
-             !llvm::is_contained(*type.shape, kUnknownSize);
-    depends_on_data |= type.shape && llvm::is_contained(*type.shape, kDataDependentSize);
+             !std::ranges::contains(*type.shape, kUnknownSize);
+    depends_on_data |= type.shape && std::ranges::contains(*type.shape, kDataDependentSize);
   });
   if (!known) return std::nullopt;
   if (!depends_on_data) {

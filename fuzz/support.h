@@ -1,7 +1,8 @@
 #pragma once
 
 #include <ATen/core/Tensor.h>
-#include <llvm/ADT/STLExtras.h>
+
+#include <ranges>
 
 #include "bridge/model.h"
 #include "frontend/archive.h"
@@ -18,7 +19,7 @@ inline Bytes copy_of(const char* data, size_t size) {
 inline void touch(const at::Tensor& tensor) {
   if (!has_data(tensor) || tensor.layout() != at::kStrided || tensor.numel() == 0) return;
   int64_t last = 0;
-  for (const auto& [size, stride] : llvm::zip(tensor.sizes(), tensor.strides()))
+  for (const auto& [size, stride] : std::views::zip(tensor.sizes(), tensor.strides()))
     last += (size - 1) * stride;
   const auto* bytes = static_cast<const volatile char*>(tensor.const_data_ptr());
   [[maybe_unused]] const int ends = bytes[0] + bytes[(last + 1) * tensor.itemsize() - 1];

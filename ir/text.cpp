@@ -48,7 +48,7 @@ bool has_word(std::string_view words, std::string_view word) {
   for (size_t at = 0; (at = words.find(word, at)) != std::string_view::npos; ++at) {
     const size_t end = at + word.size();
     if ((at == 0 || words[at - 1] == ' ') && (end == words.size() || words[end] == ' '))
-      return word.find(' ') == std::string_view::npos;
+      return !word.contains(' ');
   }
   return false;
 }

@@ -63,7 +63,7 @@ class Shifts {
           node->results.size() != 1)
         return std::nullopt;
       const Type& result = node->results[0]->type;
-      const bool convolves = node->base_name().find("conv") != std::string_view::npos;
+      const bool convolves = node->base_name().contains("conv");
       if (!result.shape || result.count() <= 0 || (!convolves && !node->is_any_of("linear")))
         return std::nullopt;
       const Value* weight = node->input(1);
@@ -109,8 +109,8 @@ class Shifts {
     }
     const bool from_batch =
         node.operand("training").number() == 1 || node.operand("use_input_stats").number() == 1;
-    return from_batch && node.base_name().find("_norm") != std::string_view::npos &&
-           shape.size() > 1 && (varying & ~dim_at(1, shape)) == 0;
+    return from_batch && node.base_name().contains("_norm") && shape.size() > 1 &&
+           (varying & ~dim_at(1, shape)) == 0;
   }
 
   static std::optional<Dims> passes_on(const Node& node, const Value& value, Dims varying) {

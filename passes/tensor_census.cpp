@@ -2,6 +2,8 @@
 
 #include <llvm/ADT/STLExtras.h>
 
+#include <ranges>
+
 #include "passes/untrained.h"
 
 namespace torchvet {
@@ -40,7 +42,7 @@ std::shared_ptr<const TensorCensus> take_census(PassManager& passes) {
 
 std::shared_ptr<const TensorCensus> combine(const TensorCensus& first, const TensorCensus& second) {
   auto both = std::make_shared<TensorCensus>(first);
-  for (auto [known, other] : llvm::zip(both->tensors, second.tensors))
+  for (auto [known, other] : std::views::zip(both->tensors, second.tensors))
     known.training = std::max(known.training, other.training);
   return both;
 }

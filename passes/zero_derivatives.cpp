@@ -1,6 +1,6 @@
 #include "passes/zero_derivatives.h"
 
-#include <llvm/ADT/STLExtras.h>
+#include <ranges>
 
 #include "ir/op_table.h"
 #include "passes/range/analysis.h"
@@ -89,7 +89,7 @@ GradientFlow flow_during_training(const Graph& graph, const Constants& constants
   for (int round = 0; round < kMostRounds; ++round) {
     bool unlocked = false;
     bool stuck = false;
-    for (const auto& [tensor, copy] : llvm::zip(graph.tensors, moving.tensors)) {
+    for (const auto& [tensor, copy] : std::views::zip(graph.tensors, moving.tensors)) {
       if (!tensor.requires_grad || copy.requires_grad) continue;
       copy.requires_grad = flow.reach(*tensor.value) == Reach::Flows;
       unlocked |= copy.requires_grad;

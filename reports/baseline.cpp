@@ -4,6 +4,9 @@
 
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
+#include <ranges>
+
 #include "ir/error.h"
 #include "ir/text.h"
 #include "reports/fingerprint.h"
@@ -46,7 +49,7 @@ bool has_all_tensors(const Entry& known, const Entry& found) {
          found.tensors.size() < known.tensors.size() &&
          llvm::all_of(
              found.tensors,
-             [&](const std::string& name) { return llvm::is_contained(known.tensors, name); });
+             [&](const std::string& name) { return std::ranges::contains(known.tensors, name); });
 }
 
 /// For a model that is not listed. The fingerprint holds no folder, and without a line it holds the
@@ -73,7 +76,7 @@ Baseline::Baseline(std::string_view stored) {
     for (const auto& [model, entries] : json.at("models").items())
       std::ranges::transform(entries, std::back_inserter(models_[model]), entry_from);
   } catch (const Json::exception& error) {
-    if (stored.find("\n<<<<<<<") != std::string_view::npos)
+    if (stored.contains("\n<<<<<<<"))
       throw InputError("it has a merge conflict; take either side, and update the baseline");
     throw InputError(format("it cannot be read as a baseline ({0}); restore it, or write it anew",
                             llvm::StringRef(error.what()).split("] ").second));
@@ -93,7 +96,7 @@ std::string Baseline::text() const {
 std::vector<Entry> Baseline::entries_of(const Report& report, Sources& sources) {
   const std::vector<std::string> prints = fingerprints(report, sources);
   std::vector<Entry> entries;
-  for (const auto& [finding, fingerprint] : llvm::zip(report.findings, prints)) {
+  for (const auto& [finding, fingerprint] : std::views::zip(report.findings, prints)) {
     const Frame* frame = finding.location.user_frame();
     const std::filesystem::path file = frame == nullptr ? "" : sources.repository_path(*frame);
     // A path outside the project differs from one machine to the next.

@@ -5,6 +5,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include <ranges>
+
 #include "ir/text.h"
 #include "passes/graph_slice.h"
 #include "passes/tensor_census.h"
@@ -79,7 +81,8 @@ class SarifLog {
   SarifLog(const Tool& tool, Sources& sources) : tool_(tool), sources_(sources) {}
 
   void add(const Report& report) {
-    for (const auto& [finding, name] : llvm::zip(report.findings, fingerprints(report, sources_)))
+    for (const auto& [finding, name] :
+         std::views::zip(report.findings, fingerprints(report, sources_)))
       results_.emplace_back(finding.level, result(finding, name, report));
     for (const std::string& text : report.assumptions)
       notify("note", report.target + ": assuming " + text);

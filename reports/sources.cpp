@@ -86,7 +86,7 @@ bool Sources::may_show(const fs::path& path) const {
 }
 
 fs::path Sources::locate(const Frame& frame) const {
-  if (folders_.empty() || frame.file.size() > kLongestPath || llvm::is_contained(frame.file, 0))
+  if (folders_.empty() || frame.file.size() > kLongestPath || std::ranges::contains(frame.file, 0))
     return {};
   fs::path original = resolved(frame.file);
   const bool is_here = is_python_file(original);

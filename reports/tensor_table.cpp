@@ -5,6 +5,7 @@
 
 #include <array>
 #include <map>
+#include <ranges>
 #include <set>
 
 #include "ir/text.h"
@@ -39,7 +40,7 @@ std::string aligned(const std::vector<Row>& rows) {
   std::string table;
   for (const Row& row : rows) {
     std::string line;
-    for (const auto& [cell, width] : llvm::zip(row, widths))
+    for (const auto& [cell, width] : std::views::zip(row, widths))
       line += cell + std::string(width + 2 - width_of(cell), ' ');
     table += llvm::StringRef(line).rtrim().str() + '\n';
   }

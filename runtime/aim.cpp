@@ -24,8 +24,7 @@ std::optional<Aim> aim_of(const Fault& fault) {
   if (region.is_point()) return Aim{&node, hazard.operand, region.low()};
   // A quotient overflows next to its pole, and an exponential far out.
   const bool near_pole = hazard.kind == Hazard::Kind::Overflow
-                             ? node.spec->names.find("exp") == std::string_view::npos &&
-                                   region.least_magnitude() < 1e-18
+                             ? !node.spec->names.contains("exp") && region.least_magnitude() < 1e-18
                              : region.zero && region.low() >= 0;
   if (near_pole || (region.zero && region.low() < 0 && region.high() > 0))
     return Aim{&node, hazard.operand, 0};

@@ -3,6 +3,8 @@
 #include <llvm/ADT/STLExtras.h>
 #include <llvm/ADT/StringExtras.h>
 
+#include <ranges>
+
 #include "ir/error.h"
 #include "ir/text.h"
 #include "runtime/probe.h"
@@ -60,7 +62,7 @@ std::vector<std::string> run_batch(const std::string& name, std::deque<Suspicion
   if (!reruns.run_real({.inputs = model.example}, name)) throw InputError(reruns.notices.back());
   reruns.give_up();
   Findings findings(find_rule("range/input")->info, suspicions);
-  for (const auto& [input, given] : llvm::zip(model.graph.inputs, model.example)) {
+  for (const auto& [input, given] : std::views::zip(model.graph.inputs, model.example)) {
     check_input(input, given, name, reruns.spoiled_by_data, passes, findings);
   }
   return std::move(reruns.notices);

@@ -1,8 +1,9 @@
 #include "runtime/checks.h"
 
-#include <llvm/ADT/STLExtras.h>
 #include <torch/csrc/jit/runtime/operator.h>
 #include <torch/library.h>
+
+#include <ranges>
 
 #include "bridge/values.h"
 #include "ir/check_plan.h"
@@ -53,7 +54,7 @@ class Call {
     if (unread_.empty()) return;
     const auto checks = std::exchange(unread_, {});
     const std::vector<Reading> readings = queue_.read();
-    for (const auto& [check, reading] : llvm::zip(checks, readings))
+    for (const auto& [check, reading] : std::views::zip(checks, readings))
       judge(reading.summary, check.first, check.second);
   }
 

@@ -5,7 +5,9 @@
 #include <llvm/ADT/DenseSet.h>
 #include <llvm/ADT/STLExtras.h>
 
+#include <algorithm>
 #include <chrono>
+#include <ranges>
 
 #include "bridge/values.h"
 #include "ir/text.h"
@@ -130,7 +132,7 @@ class Interpreter {
                               : x.isGenericDict() ? "dict"
                               : x.isTensor()      ? "Tensor"
                                                   : x.type()->str();
-      return {llvm::is_contained(operands[1].toListRef(), c10::IValue(tag))};
+      return {std::ranges::contains(operands[1].toListRef(), c10::IValue(tag))};
     }
     if (node.op == op::kList) {
       c10::impl::GenericList list(c10::AnyType::get());
@@ -222,7 +224,7 @@ Run GraphExecutor::run(const Trial& trial) {
   std::vector<at::Tensor> leaves(graph.tensors.size());
   Run run{.gradients = std::vector<at::Tensor>(leaves.size())};
   try {
-    for (const auto& [input, leaf] : llvm::zip(graph.inputs, input_leaves))
+    for (const auto& [input, leaf] : std::views::zip(graph.inputs, input_leaves))
       interpreter.at(*input.value) = device_.is_cpu() ? leaf.clone() : leaf.to(device_);
     for (size_t i = 0; i < graph.tensors.size(); ++i) {
       const ModuleTensor& held = graph.tensors[i];

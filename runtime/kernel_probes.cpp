@@ -6,7 +6,9 @@
 #include <llvm/ADT/STLExtras.h>
 #include <llvm/Support/MathExtras.h>
 
+#include <algorithm>
 #include <map>
+#include <ranges>
 
 #include "runtime/elements.h"
 
@@ -115,7 +117,7 @@ class KernelDevice::Probes final : public DeviceProbes {
   void push(std::span<const Request> requests, Fingerprint fingerprint) override {
     const c10::DeviceGuard guard(device_.device_);
     const gpu::Stream stream = device_.current_stream_();
-    if (!llvm::is_contained(streams_, stream)) streams_.push_back(stream);
+    if (!std::ranges::contains(streams_, stream)) streams_.push_back(stream);
     captured_ = captured_ || gpu_.is_capturing(stream);
     is_empty_ = false;
 
@@ -143,7 +145,7 @@ class KernelDevice::Probes final : public DeviceProbes {
 
   void read(std::span<Reading> readings) override {
     take_all();
-    for (const auto& [pending, tally] : llvm::zip(pending_, taken_))
+    for (const auto& [pending, tally] : std::views::zip(pending_, taken_))
       readings[pending.reading] = reading_of(tally, pending.element);
   }
 

@@ -5,6 +5,8 @@
 #include <torch/csrc/autograd/function.h>
 #include <torch/csrc/autograd/utils/lambda_post_hook.h>
 
+#include <ranges>
+
 #include "bridge/values.h"
 #include "runtime/backward.h"
 #include "runtime/slots.h"
@@ -61,7 +63,7 @@ class Prober final : public LiveSession {
     const Node* node = node_at(site);
     last_raised.reset();
     if (node == nullptr) return op.callBoxed(stack);
-    for (const auto& [argument, value] : llvm::zip(node->arguments, stack))
+    for (const auto& [argument, value] : std::views::zip(node->arguments, stack))
       probe_operand(*node, argument, value);
     const bool watched = observer != nullptr && observer->watches(*node);
     if (watched) observer->before(*node, tensors_or_undefined(stack));
@@ -93,7 +95,7 @@ class Prober final : public LiveSession {
   }
 
   void probe_results(const Node& node, const std::vector<at::Tensor>& results) {
-    for (const auto& [value, tensor] : llvm::zip(node.results, results)) {
+    for (const auto& [value, tensor] : std::views::zip(node.results, results)) {
       probe(value, tensor);
       if (const auto slot = probes_.incoming_slot(*value)) slots.tap_gradient(*slot, tensor, false);
     }
@@ -118,11 +120,11 @@ Run LiveExecutor::run(const Trial& trial) {
           moved.to(parameter.device(), moved.scalar_type(), /*non_blocking=*/false, /*copy=*/true));
     }
     std::vector<at::Tensor> leaves(graph_.tensors.size());
-    for (const auto& [leaf, tensor] : llvm::zip(leaves, recording_.tensors)) {
+    for (const auto& [leaf, tensor] : std::views::zip(leaves, recording_.tensors)) {
       if (tensor.defined() && tensor.requires_grad() && tensor.is_leaf()) leaf = tensor;
     }
     std::vector<at::Tensor> inputs;
-    for (const auto& [given, leaf] : llvm::zip(model_.inputs, input_leaves)) {
+    for (const auto& [given, leaf] : std::views::zip(model_.inputs, input_leaves)) {
       inputs.push_back(leaf.requires_grad() ? leaf.to(given.second.device()).clone()
                                             : copy_of_input(given.second, leaf));
     }

@@ -4,6 +4,8 @@
 #include <llvm/ADT/STLExtras.h>
 #include <torch/csrc/autograd/autograd.h>
 
+#include <ranges>
+
 #include "ir/op_table.h"
 
 namespace torchvet {
@@ -157,7 +159,7 @@ void Lookout::take_slope(const std::vector<at::Tensor>& inputs,
   *leaking_ = true;
   const auto gradients = torch::autograd::grad({objective}, leaves, {}, /*retain_graph=*/true,
                                                false, /*allow_unused=*/true);
-  for (const auto& [place, gradient] : llvm::zip(places, gradients)) {
+  for (const auto& [place, gradient] : std::views::zip(places, gradients)) {
     if (gradient.defined()) *place = gradient.to_dense().cpu().to(at::kDouble).nan_to_num(0);
   }
 }

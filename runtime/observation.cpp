@@ -3,6 +3,8 @@
 #include <llvm/ADT/STLExtras.h>
 #include <llvm/ADT/StringExtras.h>
 
+#include <ranges>
+
 #include "ir/text.h"
 #include "passes/dataflow.h"
 
@@ -29,7 +31,7 @@ Observation::Observation(const Run& run, const Instrumented& probes, PassManager
   walk(graph.body, [&](const Node& node) {
     if (node.op == op::kStore) check(node.operand(1), "stored state");
   });
-  for (const auto& [tensor, seen] : llvm::zip(graph.tensors, run.gradients_seen)) {
+  for (const auto& [tensor, seen] : std::views::zip(graph.tensors, run.gradients_seen)) {
     if (seen.is_finite()) continue;
     gradient_damage_ = format("the gradient of `{0}` is {1}",
                               tensor.names.empty() ? "a tensor" : tensor.names[0], spell(seen));

@@ -2,6 +2,8 @@
 
 #include <llvm/ADT/STLExtras.h>
 
+#include <ranges>
+
 #include "ir/text.h"
 #include "passes/range/explain.h"
 #include "runtime/observation.h"
@@ -38,12 +40,12 @@ Reruns::Reruns(std::deque<Suspicion>& suspicions, const Model& model, PassManage
       executor_(options.executor_for(probes_)) {}
 
 std::optional<std::string> Reruns::obstacle(const Model& model, PassManager& passes) {
-  for (const auto& [input, example] : llvm::zip(model.graph.inputs, model.example)) {
+  for (const auto& [input, example] : std::views::zip(model.graph.inputs, model.example)) {
     if (!example.defined())
       return format("`{0}` has no example; give --example or --input", input.name);
   }
   if (model.graph.capture == Capture::Live) return std::nullopt;
-  for (const auto& [held, data] : llvm::zip(model.graph.tensors, model.tensors)) {
+  for (const auto& [held, data] : std::views::zip(model.graph.tensors, model.tensors)) {
     if (!has_data(data) && passes.first_use(*held.value) != nullptr) {
       return format("the archive has no data for {0}",
                     held.names.empty() ? "a constant" : "`" + held.names[0] + "`");

@@ -2,6 +2,7 @@
 
 #include <llvm/ADT/STLExtras.h>
 
+#include <algorithm>
 #include <set>
 
 #include "runtime/descent.h"
@@ -85,7 +86,7 @@ class Search {
  private:
   bool wants_run(const Lead& lead) const {
     return !cut_short_ && reruns_.count() < most_runs_ &&
-           llvm::is_contained(reruns_.open(), lead.suspicion);
+           std::ranges::contains(reruns_.open(), lead.suspicion);
   }
 
   void for_open_leads(llvm::function_ref<void(const Lead&, const Corners&)> stage) {

@@ -2,9 +2,8 @@
 
 #include <ATen/core/grad_mode.h>
 
-#include <llvm/ADT/STLExtras.h>
-
 #include <mutex>
+#include <ranges>
 
 #include "bridge/operators.h"
 #include "runtime/probe.h"
@@ -41,7 +40,8 @@ struct Slots::State {
   std::vector<Reading> read() {
     const std::vector<Stamp> stamps = std::exchange(unread, {});
     std::vector<Reading> readings = queue.read();
-    for (const auto& [stamp, reading] : llvm::zip(stamps, readings)) enter(stamp, reading.summary);
+    for (const auto& [stamp, reading] : std::views::zip(stamps, readings))
+      enter(stamp, reading.summary);
     readings.erase(readings.begin(), readings.begin() + std::ssize(stamps));
     return readings;
   }

@@ -4,6 +4,9 @@
 #include <ATen/ops/randn.h>
 #include <llvm/ADT/STLExtras.h>
 
+#include <algorithm>
+#include <ranges>
+
 #include "passes/untrained.h"
 #include "runtime/corners.h"
 
@@ -40,14 +43,14 @@ void record(const Run& run, TrainingEvidence& evidence) {
 /// One step settles a parameter that got a gradient, or that the whole graph gives none.
 bool any_in_doubt(const TrainingEvidence& evidence, PassManager& passes) {
   const Graph& graph = passes.graph();
-  for (const auto& [tensor, received] : llvm::zip(graph.tensors, evidence.received)) {
+  for (const auto& [tensor, received] : std::views::zip(graph.tensors, evidence.received)) {
     const Reach reach = passes.training().reach(*tensor.value);
     if (!is_meant_to_train(tensor, passes.settings()) ||
         received >= (reach == Reach::Zero ? Received::Gradient : Received::Noise)) {
       continue;
     }
-    const bool cancelled = llvm::is_contained(
-        llvm::map_range(passes.cancelled_biases(), std::mem_fn(&CancelledBias::tensor)), &tensor);
+    const bool cancelled =
+        std::ranges::contains(passes.cancelled_biases(), &tensor, &CancelledBias::tensor);
     if (!cancelled && (reach >= Reach::Zero || graph.is_one_path)) return true;
   }
   return false;

@@ -2,8 +2,9 @@
 
 #include <ATen/core/jit_type.h>
 #include <caffe2/serialize/inline_container.h>
-#include <llvm/ADT/STLExtras.h>
 #include <torch/csrc/jit/serialization/pickler.h>
+
+#include <ranges>
 
 #include "bridge/values.h"
 
@@ -53,7 +54,7 @@ std::string serialise_witness(const Model& model, const Trial& trial, const Run&
   for (const ModelArgument& argument : model.arguments) {
     const c10::IValue value =
         map_leaves(argument.value, "", [&](const c10::IValue& leaf, const std::string&) {
-          for (const auto& [example, tried] : llvm::zip(model.example, trial.inputs)) {
+          for (const auto& [example, tried] : std::views::zip(model.example, trial.inputs)) {
             if (leaf.isTensor() && leaf.toTensor().is_same(example))
               return c10::IValue(compact(tried));
           }

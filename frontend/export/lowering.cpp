@@ -4,6 +4,8 @@
 #include <llvm/ADT/StringMap.h>
 #include <llvm/Support/SaveAndRestore.h>
 
+#include <ranges>
+
 #include "ir/error.h"
 #include "ir/text.h"
 
@@ -253,7 +255,7 @@ class Lowering {
     Node& node = builder_.emit(op::kIf, {condition});
     node.blocks = std::move(branches);
     std::vector<Operand> results;
-    for (const auto& [a, b] : llvm::zip(node.blocks[0].yields, node.blocks[1].yields)) {
+    for (const auto& [a, b] : std::views::zip(node.blocks[0].yields, node.blocks[1].yields)) {
       results.push_back(
           {builder_.graph().add_result(node, type_of_operand(a).join(type_of_operand(b)))});
     }

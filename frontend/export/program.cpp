@@ -2,6 +2,9 @@
 
 #include <llvm/ADT/STLExtras.h>
 
+#include <algorithm>
+#include <ranges>
+
 #include "frontend/builder.h"
 #include "frontend/export/arguments.h"
 #include "frontend/export/lowering.h"
@@ -24,7 +27,7 @@ std::string program_name(const Archive& archive) {
     if (name.consume_front("models/") && name.consume_back(".json")) names.push_back(name.str());
   }
   if (names.size() == 1) return names[0];
-  if (llvm::is_contained(names, "model")) return "model";
+  if (std::ranges::contains(names, "model")) return "model";
   throw InputError(format("it holds {0}; save one with torch.export.save",
                           counted(names.size(), "exported program")));
 }
@@ -75,7 +78,7 @@ class ProgramReader {
     }
     const auto arguments =
         pt2::add_arguments(model_, module, placeholders, saved_example_, options);
-    for (const auto& [position, argument] : llvm::zip(positions, arguments))
+    for (const auto& [position, argument] : std::views::zip(positions, arguments))
       inputs[position] = argument;
     check_dynamic_sizes(graph, inputs);
 

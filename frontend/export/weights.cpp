@@ -1,7 +1,8 @@
 #include "frontend/export/weights.h"
 
 #include <ATen/ops/from_blob.h>
-#include <llvm/ADT/STLExtras.h>
+
+#include <algorithm>
 
 #include "bridge/values.h"
 #include "frontend/export/schema.h"
@@ -33,7 +34,7 @@ void read_records(const Archive& archive, const std::string& folder, const Json&
     const Bytes& record = known->second;
     const std::vector<int64_t> sizes = integers_of(meta.at("sizes"));
     // Strict export makes an empty constant of `.data`.
-    const bool has_elements = !llvm::is_contained(sizes, 0);
+    const bool has_elements = !std::ranges::contains(sizes, 0);
     if (record.view.empty() && has_elements && !entry.at("is_param")) continue;
 
     const std::vector<int64_t> strides = integers_of(meta.at("strides"));
@@ -51,8 +52,7 @@ void read_records(const Archive& archive, const std::string& folder, const Json&
 /// Torch 2.8 nests one `torch.save` of them all.
 void read_pickled(const Bytes& saved, Tensors& tensors) {
   const Archive nested(saved);
-  if (nested.read_to_parse("data.pkl").view.find("_rebuild_meta_tensor") != std::string_view::npos)
-    return;
+  if (nested.read_to_parse("data.pkl").view.contains("_rebuild_meta_tensor")) return;
   for (const auto& entry : read_plain_data(nested, "data").toGenericDict()) {
     if (entry.value().isTensor())
       tensors[entry.key().toStringRef()] = entry.value().toTensor().detach();

@@ -3,6 +3,8 @@
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <llvm/ADT/STLExtras.h>
 
+#include <ranges>
+
 #include "frontend/inputs.h"
 #include "frontend/live/stand_in.h"
 #include "ir/op_table.h"
@@ -64,7 +66,7 @@ Recorder::Recorder(LiveModel& live, const std::vector<HeldTensor>& protect, Mode
 
 void Recorder::run(const std::vector<HeldTensor>& held, const std::vector<at::Tensor>& inputs) {
   for (const HeldTensor& one : held) add_held(one);
-  for (const auto& [given, tensor] : llvm::zip(model_.inputs, inputs)) {
+  for (const auto& [given, tensor] : std::views::zip(model_.inputs, inputs)) {
     values_.bind(tensor,
                  add_input(result_, given.first, type_of(tensor), StandIn::data_of(given.second)));
   }

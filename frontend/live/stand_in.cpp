@@ -64,7 +64,7 @@ void call_on_cpu(const c10::OperatorHandle& op, Stack& stack) {
     for (const c10::IValue& argument : arguments) {
       stack.push_back(map_tensors(argument, [&](const at::Tensor& tensor) {
         const std::string refusal = c10::str("not implemented for '", tensor.scalar_type(), "'");
-        if (reason.find(refusal) == std::string_view::npos) return tensor;
+        if (!reason.contains(refusal)) return tensor;
         missing = tensor.scalar_type();
         return tensor.to(tensor.is_complex() ? at::kComplexDouble : at::kDouble);
       }));

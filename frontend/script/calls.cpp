@@ -1,6 +1,8 @@
 #include <llvm/ADT/STLExtras.h>
 #include <torch/csrc/jit/ir/ir.h>
 
+#include <ranges>
+
 #include "frontend/script/lowering.h"
 #include "ir/text.h"
 
@@ -148,7 +150,7 @@ Stack Lowering::emit_call(const JitNode& node, const std::string& op, const std:
   const std::vector<Operand> results =
       builder_.call(op, overload, std::move(operands), std::move(expected));
   Stack symbols;
-  for (const auto& [result, output] : llvm::zip(results, node.outputs())) {
+  for (const auto& [result, output] : std::views::zip(results, node.outputs())) {
     symbols.push_back(symbols_.symbol(result, output->type()));
   }
   return symbols;

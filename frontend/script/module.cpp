@@ -5,6 +5,8 @@
 #include <ATen/core/jit_type.h>
 #include <llvm/ADT/STLExtras.h>
 
+#include <ranges>
+
 #include "frontend/plain_data.h"
 #include "frontend/script/loader.h"
 #include "frontend/script/lowering.h"
@@ -60,8 +62,7 @@ class ModuleReader {
         lowering_(builder_, symbols_, sources_) {}
 
   Model read() && {
-    if (archive_.read("data.pkl").view.find("cuda:") != std::string_view::npos)
-      lowering_.device_type = "cuda";
+    if (archive_.read("data.pkl").view.contains("cuda:")) lowering_.device_type = "cuda";
     try {
       restore_states();
       add_module_tensors();
@@ -206,7 +207,7 @@ class ModuleReader {
     const auto formals = c10::ArrayRef(schema.arguments()).slice(1);
     const auto example = example_for(formals);
     Stack arguments{module_.root};
-    for (const auto& [formal, given] : llvm::zip(formals, example)) {
+    for (const auto& [formal, given] : std::views::zip(formals, example)) {
       const std::string& name = formal.name();
       std::optional<IValue> value = given ? given : formal.default_value();
       if (!value || value->isNone() || options_.types.contains(name)) {

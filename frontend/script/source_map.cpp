@@ -140,7 +140,7 @@ std::optional<Frame> SourceMap::near_builtin(const std::vector<Entry>& entries,
   const size_t found = near.origin->text.find(sign, follows ? last->end : 0);
   const bool is_behind =
       follows && frame.line < frame_at(*near.origin, last->begin, last->end).line;
-  if ((is_behind || frame.text.find(sign) == std::string::npos) && found != std::string::npos) {
+  if ((is_behind || !frame.text.contains(sign)) && found != std::string::npos) {
     frame = frame_at(*near.origin, found, found);
   }
   frame.column = frame.end_column = 0;

@@ -32,9 +32,7 @@ class SourceMap {
     CallStack traced;
 
     /// TorchScript inlines `1 / x` and the like from a source of its own.
-    bool is_builtin() const {
-      return file == "<string>" && text.find("b : Tensor) ->") != std::string::npos;
-    }
+    bool is_builtin() const { return file == "<string>" && text.contains("b : Tensor) ->"); }
   };
   struct Entry {
     size_t offset;

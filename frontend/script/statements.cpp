@@ -242,7 +242,7 @@ IValue Lowering::lower_instance_test(const JitNode& node, const IValue& symbol) 
   for (const c10::TypePtr& wanted : node.tys(c10::attr::types)) {
     // The elements of a tuple may be capsules, and a list of the example has no element type.
     const bool loosely = symbol.isTuple() || ((symbol.isList() || symbol.isGenericDict()) &&
-                                              actual->str().find("Any") != std::string::npos);
+                                              actual->str().contains("Any"));
     if (loosely ? tag_of(*actual) == tag_of(*wanted) : actual->isSubtypeOf(*wanted)) return true;
     tags.push_back({tag_of(*wanted)});
   }

@@ -12,7 +12,7 @@ void max_pool(Call& call) {
 }
 
 void average_pool(Call& call) {
-  const bool adaptive = call.node().base_name().find("adaptive") != std::string_view::npos;
+  const bool adaptive = call.node().base_name().contains("adaptive");
   const Range terms = adaptive || !call.may_be_on("padding") ? call.in(0) : with_zero(call.in(0));
   const int64_t count = call.type(0).count();
   if (call.node().is_any_of("adaptive_avg_pool3d _adaptive_avg_pool3d")) {  // It adds in the dtype.

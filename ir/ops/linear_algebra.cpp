@@ -70,7 +70,7 @@ OpSpec spectral(std::string_view names, size_t values, std::string_view cause) {
                 [=](Call& call) {
                   const Abstract& a = call.abstract(0);
                   const double largest = a.range.magnitude() * most(call.type(0).count()) * 1.01;
-                  const bool singular = cause.find("singular") != std::string_view::npos;
+                  const bool singular = cause.contains("singular");
                   const Range sizes = up_to(largest);
                   Range spectrum = singular ? sizes : sizes.join(sizes.negated());
                   if (is_definite(call, 0)) {

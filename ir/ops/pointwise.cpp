@@ -2,6 +2,7 @@
 
 #include <llvm/ADT/STLExtras.h>
 
+#include <algorithm>
 #include <cfloat>
 #include <cmath>
 
@@ -239,7 +240,7 @@ class Evaluation {
     const Interval blamed = box[function_.blame];
     const auto& breaks = function_.blame == 1 ? function_.second_breaks : function_.breaks;
     const bool pole =
-        blamed.low == blamed.high && (blamed.low == 0 || llvm::is_contained(breaks, blamed.low));
+        blamed.low == blamed.high && (blamed.low == 0 || std::ranges::contains(breaks, blamed.low));
     call_.hazard({.kind = failure.nan || pole ? Hazard::Kind::Domain : Hazard::Kind::Overflow,
                   .operand = function_.blame,
                   .region = range_of(blamed),

@@ -2,6 +2,8 @@
 
 #include <llvm/ADT/STLExtras.h>
 
+#include <ranges>
+
 #include "ir/op_table.h"
 #include "passes/range/conditions.h"
 #include "passes/range/parts.h"
@@ -169,7 +171,7 @@ class Interpreter {
       for (size_t i = 0; ends && i < yielded.size(); ++i) yielded[i] = seen(body.yields[i + 1]);
       guards_.resize(outer);
       changed = 0;
-      for (const auto& [parameter, next] : llvm::zip(carried, yielded)) {
+      for (const auto& [parameter, next] : std::views::zip(carried, yielded)) {
         Abstract& known = facts_[*parameter];
         Abstract both = known.join(next);
         if (trip >= kTripsBeforeWidening && both != known) {

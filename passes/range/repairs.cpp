@@ -1,7 +1,5 @@
 #include "passes/range/repairs.h"
 
-#include <llvm/ADT/STLExtras.h>
-
 #include "ir/op_table.h"
 #include "ir/text.h"
 #include "passes/range/explain.h"
@@ -156,9 +154,7 @@ Repair ridge(const Node& node, unsigned index, const Facts& facts) {
 Repair repair_undefined(const Fault& fault, const Facts& facts) {
   const Node& node = *fault.node;
   const std::string_view cause = fault.hazard.cause;
-  const auto mentions = [&](const char* word) {
-    return cause.find(word) != std::string_view::npos;
-  };
+  const auto mentions = [&](const char* word) { return cause.contains(word); };
   if (node.index_of("zero_infinity")) return set_argument("zero_infinity", {true}, "True");
   if (mentions("eps") && node.index_of("eps")) return set_argument("eps", {1e-4}, "1e-4");
   if (node.index_of("correction")) return set_argument("correction", {int64_t{0}}, "0");

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <map>
 
 #include "passes/rules/grouping.h"
@@ -13,7 +14,7 @@ void run(PassManager& passes, Findings& findings) {
   for (const Meeting& meeting : passes.meetings()) {
     const ModuleTensor* tensor = meeting.pinned.tensor;
     if (tensor == nullptr || tensor->kind != ModuleTensor::Kind::Attribute ||
-        llvm::is_contained(seen, tensor)) {
+        std::ranges::contains(seen, tensor)) {
       continue;
     }
     seen.push_back(tensor);

@@ -1,5 +1,7 @@
 #include "passes/rules/grouping.h"
 
+#include <algorithm>
+
 #include "ir/text.h"
 
 namespace torchvet::rules {
@@ -26,7 +28,7 @@ void add_by_line(std::vector<TensorGroup>& groups, const Node* node, const Modul
   const auto found =
       llvm::find_if(groups, [&](const TensorGroup& g) { return on_same_line(g.node, node); });
   TensorGroup& group = found == groups.end() ? groups.emplace_back(TensorGroup{node}) : *found;
-  if (!tensor.names.empty() && !llvm::is_contained(group.names, tensor.names[0])) {
+  if (!tensor.names.empty() && !std::ranges::contains(group.names, tensor.names[0])) {
     group.names.push_back(tensor.names[0]);
   }
 }

@@ -4,6 +4,9 @@
 #include <llvm/ADT/STLExtras.h>
 #include <llvm/ADT/StringExtras.h>
 
+#include <algorithm>
+#include <ranges>
+
 #include "ir/text.h"
 #include "passes/range/explain.h"
 #include "passes/range/repairs.h"
@@ -41,7 +44,8 @@ void propose_fix(const Cause& cause, PassManager& passes, Finding& finding) {
   for (const Fault& fault : cause.faults) {
     repairs.push_back(
         repair_for(fault, passes.graph(), passes.ranges().facts(), passes.gradients()));
-    if (!llvm::is_contained(advice, repairs.back().advice)) advice.push_back(repairs.back().advice);
+    if (!std::ranges::contains(advice, repairs.back().advice))
+      advice.push_back(repairs.back().advice);
   }
   finding.fix = llvm::join(advice, "; ");
   const size_t turn = &cause - passes.causes().data() + 1;
@@ -50,7 +54,7 @@ void propose_fix(const Cause& cause, PassManager& passes, Finding& finding) {
     return;
   }
   Editor editor(passes.graph());
-  for (const auto& [fault, repair] : llvm::zip(cause.faults, repairs)) {
+  for (const auto& [fault, repair] : std::views::zip(cause.faults, repairs)) {
     repair.apply(editor, editor.own(*fault.node));
   }
   finding.fix_is_proved = is_cured(cause, std::move(editor).finish(), passes);
@@ -63,7 +67,7 @@ bool always_fails(const Fault& fault, PassManager& passes) {
   };
   return fault.effect == Fault::Effect::Result &&
          never_finite(facts[*fault.node->results[0]].range) &&
-         llvm::is_contained(passes.graph().body.nodes, fault.node) &&
+         std::ranges::contains(passes.graph().body.nodes, fault.node) &&
          llvm::any_of(passes.graph().body.yields,
                       [&](const Operand& output) { return never_finite(facts.range(output)); });
 }

@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <numeric>
+#include <ranges>
 
 #include "bridge/values.h"
 #include "ir/text.h"
@@ -151,7 +152,7 @@ bool is_estimable(const at::Tensor& tensor) {
 Terms terms_of(const Traits& op, c10::ArrayRef<c10::IValue> arguments,
                c10::ArrayRef<at::Tensor> operands) {
   Terms terms;
-  for (const auto& [value, use] : llvm::zip(arguments, op.arguments))
+  for (const auto& [value, use] : std::views::zip(arguments, op.arguments))
     terms.push_back(term_of(value, use, operands));
   return terms;
 }

@@ -8,6 +8,8 @@
 #include <torch/csrc/autograd/engine.h>
 #include <torch/library.h>
 
+#include <ranges>
+
 #include "bridge/operators.h"
 #include "runtime/monitor/account.h"
 #include "runtime/monitor/growth.h"
@@ -104,7 +106,7 @@ class Call {
       overwritten_.resize(operands_.all.size());
       Glances glances;
       for (const auto& [operand, index, sighting] :
-           llvm::zip(operands_.all, operands_.indices, overwritten_)) {
+           std::views::zip(operands_.all, operands_.indices, overwritten_)) {
         if (results_.share_storage_with(operand))
           glances.push_back({&operand, &sighting.emplace(operand, index), need_of_operands()});
       }
@@ -280,7 +282,7 @@ class Call {
     const bool matters = event.computes || estimates_ || !deferred || op_.kind == Kind::Adopts ||
                          (!event.derivative.empty() && event.trap != Trap::Nothing);
     event.results.reserve(results_.all.size());
-    for (const auto& [result, index] : llvm::zip(results_.all, results_.indices)) {
+    for (const auto& [result, index] : std::views::zip(results_.all, results_.indices)) {
       Sighting& sighting = event.results.emplace_back(result, index);
       if (matters)
         glances.push_back({&result, &sighting, estimates_ ? Need::Estimate : Need::Probe});

@@ -2,6 +2,8 @@
 
 #include <llvm/ADT/STLExtras.h>
 
+#include <ranges>
+
 namespace torchvet::monitor {
 namespace {
 
@@ -88,7 +90,7 @@ OriginPtr Origins::follow(const Event& event) {
   llvm::SmallVector<std::array<OriginPtr, 2>, 1> explained;
   for (const Sighting& result : event.results)
     explained.push_back({explain(event, result, Bad::NaN), explain(event, result, Bad::Inf)});
-  for (const auto& [result, origins] : llvm::zip(event.results, explained)) {
+  for (const auto& [result, origins] : std::views::zip(event.results, explained)) {
     set(result, Bad::NaN, origins[0]);
     set(result, Bad::Inf, origins[1]);
   }

@@ -2,6 +2,9 @@
 
 #include <llvm/ADT/STLExtras.h>
 
+#include <algorithm>
+#include <ranges>
+
 #include "ir/text.h"
 
 namespace torchvet::monitor {
@@ -24,7 +27,7 @@ bool is_zero(const Summary& seen) {
 }  // namespace
 
 bool Watch::Tracked::is_in(size_t optimizer) const {
-  return llvm::is_contained(entry.optimizers, optimizer);
+  return std::ranges::contains(entry.optimizers, optimizer);
 }
 
 Watch::Watch(std::unique_ptr<Trainee> trainee, int64_t patience)
@@ -45,7 +48,7 @@ void Watch::set_entries(std::vector<WeightEntry> entries) {
 void Watch::note_masks() {
   const Outcomes outcomes = read(trainee_->buffers(), Fingerprint::No);
   const std::vector<std::string> names = trainee_->buffer_names();
-  for (const auto& [name, outcome] : llvm::zip(names, outcomes))
+  for (const auto& [name, outcome] : std::views::zip(names, outcomes))
     buffers_at_start_[name] = outcome.seen;
 }
 
@@ -96,9 +99,9 @@ void Watch::before_step(size_t optimizer, const at::Tensor& skip_flag, bool is_r
   const OriginPtr last_in_backward =
       is_skipped ? nullptr : monitor_->ledger.take_last_in_backward();
 
-  for (const auto& [i, outcome] : llvm::zip(due, *fingerprints))
+  for (const auto& [i, outcome] : std::views::zip(due, *fingerprints))
     review(tracked_[i], weights[i], outcome);
-  for (const auto& [i, outcome] : llvm::zip(stepped, outcomes)) {
+  for (const auto& [i, outcome] : std::views::zip(stepped, outcomes)) {
     if (is_skipped) break;
     if (!outcome.seen.is_finite())
       return report_gradient(tracked_[i].entry.name, outcome, last_in_backward, "");
@@ -108,7 +111,7 @@ void Watch::before_step(size_t optimizer, const at::Tensor& skip_flag, bool is_r
   check_buffers(c10::ArrayRef(outcomes).slice(
       stepped.size(), outcomes.size() - stepped.size() - (skip_flag.defined() ? 1 : 0)));
 
-  for (const auto& [tracked, weight] : llvm::zip(tracked_, weights)) {
+  for (const auto& [tracked, weight] : std::views::zip(tracked_, weights)) {
     if (!weight.requires_grad) tracked.history.bits |= kNeededNoGradient;
     if (!is_skipped && !is_repeat && (tracked.is_in(optimizer) || tracked.entry.optimizers.empty()))
       ++tracked.history.steps;
@@ -130,7 +133,7 @@ void Watch::after_step(size_t optimizer, bool is_plain_arithmetic) {
   std::vector<at::Tensor> values;
   std::vector<std::string> names;
   const std::vector<Weight> weights = trainee_->weights();
-  for (const auto& [tracked, weight] : llvm::zip(tracked_, weights)) {
+  for (const auto& [tracked, weight] : std::views::zip(tracked_, weights)) {
     // A learning rate of NaN raises no flag, but shows in any one parameter.
     const bool is_cleared = flags_are_clear && FloatFlags::cover(weight.value) &&
                             (!values.empty() || weight.value.numel() >= kWorthFlags);
@@ -166,7 +169,7 @@ void Watch::finish() {
     }
   }
   const Outcomes outcomes = read(values, Fingerprint::Yes);
-  for (const auto& [i, outcome] : llvm::zip(frozen, outcomes))
+  for (const auto& [i, outcome] : std::views::zip(frozen, outcomes))
     review(tracked_[i], weights[i], outcome);
   if (!has_reported_since_step_) check_buffers(read(trainee_->buffers(), Fingerprint::No));
 }
@@ -266,7 +269,7 @@ bool Watch::check_weights(SiteId site) {
   std::vector<at::Tensor> values;
   for (const Weight& weight : trainee_->weights()) values.push_back(weight.value);
   const Outcomes outcomes = read(values, Fingerprint::No);
-  for (const auto& [tracked, outcome] : llvm::zip(tracked_, outcomes)) {
+  for (const auto& [tracked, outcome] : std::views::zip(tracked_, outcomes)) {
     if (outcome.seen.nan || (outcome.seen.has_inf() && !tracked.history.may_be_infinite)) {
       report_weight(tracked.entry.name, outcome.seen, "", site);
       return true;
@@ -289,14 +292,14 @@ void Watch::report_collapse(double scale) {
   std::vector<at::Tensor> gradients;
   std::vector<std::string> names;
   const std::vector<Weight> weights = trainee_->weights();
-  for (const auto& [tracked, weight] : llvm::zip(tracked_, weights)) {
+  for (const auto& [tracked, weight] : std::views::zip(tracked_, weights)) {
     if (!weight.gradient.defined()) continue;
     gradients.push_back(weight.gradient);
     names.push_back(tracked.entry.name);
   }
   const Outcomes outcomes = read(gradients, Fingerprint::No);
   const OriginPtr last_in_backward = monitor_->ledger.take_last_in_backward();
-  for (const auto& [name, outcome] : llvm::zip(names, outcomes)) {
+  for (const auto& [name, outcome] : std::views::zip(names, outcomes)) {
     if (!outcome.seen.is_finite())
       return report_gradient(name, outcome, last_in_backward, ": " + damage);
   }

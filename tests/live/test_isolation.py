@@ -114,7 +114,15 @@ def test_nor_does_one_whose_model_raises(error, run):
     assert state_of(model) == before
 
 
-def test_a_real_ctrl_c_changes_nothing_either():
+@pytest.fixture
+def interruptible():
+    """A shell's background job starts with Ctrl-C ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_a_real_ctrl_c_changes_nothing_either(interruptible):
     model = with_gradients(Restless([]))
     before = state_of(model)
     for delay in (0.002, 0.005, 0.011, 0.023, 0.047):
