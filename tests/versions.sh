@@ -6,13 +6,24 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 export CCACHE_BASEDIR=$PWD
 
-readonly VERSIONS=(2.10 2.14)
+readonly VERSIONS=(2.10 2.16)
 
 # One comes from conda-forge and one from PyPI, which lay LibTorch out differently.
 make_environment() {
   case $1 in
     2.10) micromamba create -q -y -p "$2" -c conda-forge python=3.13 pip pytorch-cpu=2.10.0 torchvision=0.25.0 ;;
-    2.14) python3 -m venv "$2" && "$2/bin/pip" install --quiet torch==2.14.1 torchvision==0.29.1 ;;
+    2.16)
+      python3 -m venv "$2"
+      "$2/bin/pip" install --quiet torch==2.16.0 torchvision==0.29.2
+      # The tests write and run TorchScript, for which this torch has only private names.
+      cat >>"$(echo "$2"/lib/python*/site-packages)/torch/jit/__init__.py" <<'TEXT'
+from torch.jit._async import fork, wait
+from torch.jit._freeze import freeze
+from torch.jit._script import script
+from torch.jit._serialization import load, save
+from torch.jit._trace import trace
+TEXT
+      ;;
   esac
 }
 
