@@ -18,11 +18,12 @@ struct Entry {
 };
 
 constexpr Limits kHalf{-65504, 65504, 0x1p-24, 11};
+constexpr Limits kBFloat{-0x1.fep127, 0x1.fep127, 0x1p-133, 8};
 constexpr Limits kFloat{-FLT_MAX, FLT_MAX, FLT_TRUE_MIN, 24};
 constexpr Limits kDouble{-DBL_MAX, DBL_MAX, DBL_TRUE_MIN, 53};
 
 // The first twelve stand at the index of their number.
-constexpr std::array<Entry, 14> kEntries{{
+constexpr std::array<Entry, 15> kEntries{{
     {DType::UInt8, "uint8", "u8", {0, 255, 1, 0}},
     {DType::Int8, "int8", "i8", {-128, 127, 1, 0}},
     {DType::Int16, "int16", "i16", {-32768, 32767, 1, 0}},
@@ -35,13 +36,14 @@ constexpr std::array<Entry, 14> kEntries{{
     {DType::Complex64, "complex64", "cfloat", kFloat},
     {DType::Complex128, "complex128", "cdouble", kDouble},
     {DType::Bool, "bool", "bool", {0, 1, 1, 0}},
-    {DType::BFloat16, "bfloat16", "bf16", {-0x1.fep127, 0x1.fep127, 0x1p-133, 8}},
+    {DType::BFloat16, "bfloat16", "bf16", kBFloat},
+    {DType::BComplex32, "bcomplex32", "bcomplex32", kBFloat},
     {DType::Unknown, "tensor", "tensor", kFloat},
 }};
 
 const Entry& entry_of(DType dtype) {
   if (dtype <= DType::Bool) return kEntries[static_cast<size_t>(dtype)];
-  return kEntries[dtype == DType::BFloat16 ? 12 : 13];
+  return kEntries[dtype == DType::BFloat16 ? 12 : dtype == DType::BComplex32 ? 13 : 14];
 }
 
 /// The distance between neighbouring values of a float dtype around `value`.

@@ -22,6 +22,7 @@ enum class DType : uint8_t {
   Complex128 = 10,
   Bool = 11,
   BFloat16 = 15,
+  BComplex32 = 46,
   Unknown = 255,
 };
 
@@ -42,7 +43,7 @@ std::optional<DType> parse_dtype(std::string_view name);
 
 inline bool is_integral(DType dtype) { return dtype <= DType::Int64 || dtype == DType::Bool; }
 inline bool is_complex(DType dtype) {
-  return dtype >= DType::Complex32 && dtype <= DType::Complex128;
+  return (dtype >= DType::Complex32 && dtype <= DType::Complex128) || dtype == DType::BComplex32;
 }
 
 /// The dtype that kernels calculate in: float32 for the 16-bit floats.

@@ -24,10 +24,11 @@ OpSpec gamma_like(std::string_view names, Pointwise function) {
   return pointwise(names, std::move(function)).risky();
 }
 
-/// Defined for positive numbers, with a pole at 0.
+/// Defined for positive numbers, with a pole at 0. Torch has their derivatives from 2.15 on.
 OpSpec positive_only(std::string_view names, Formula outline, Interval image) {
-  return pointwise(names, {.value = outline, .image = image, .accuracy = Outline})
-      .no_gradient()
+  const auto slope = [](double x) { return x < 0 ? kNaN : 1 / x / x + (x - x); };
+  return pointwise(names,
+                   {.value = outline, .derivatives = {slope}, .image = image, .accuracy = Outline})
       .risky();
 }
 
@@ -90,6 +91,7 @@ OpSpec times_logarithm(std::string_view names) {
 
 OpFamily special_functions() {
   const auto unless_nan = [](double x) { return std::isnan(x) ? x : 0; };
+  const auto falling = [](double x) { return x < 0 ? kNaN : 1 / x; };
   return {
       pointwise("erf special_erf", {.value = [](double x) { return std::erf(x); },
                                     .derivatives = {unless_nan},
@@ -175,9 +177,10 @@ OpFamily special_functions() {
                     {-kInf, 1}),
       positive_only("special_bessel_y1", [](double x) { return x < 0 ? kNaN : -1 / x + (x - x); },
                     {-kInf, 1}),
-      positive_only("special_modified_bessel_k0 special_modified_bessel_k1 "
-                    "special_scaled_modified_bessel_k0 special_scaled_modified_bessel_k1",
-                    [](double x) { return x < 0 ? kNaN : 1 / x; }, {0, kInf}),
+      positive_only("special_modified_bessel_k0 special_modified_bessel_k1", falling, {0, kInf}),
+      positive_only("special_scaled_modified_bessel_k0 special_scaled_modified_bessel_k1", falling,
+                    {0, kInf})
+          .no_gradient(),
   };
 }
 

@@ -13,12 +13,12 @@ pack() {
   # The build reads torch's headers and libraries, and does not import it.
   "$pip" install --quiet --no-deps "torch==$2"
   rm -rf "$KIT"
-  "$pip" wheel --quiet --no-deps --wheel-dir "$KIT" --config-settings "build-dir=$work/build" .
+  "$pip" wheel --quiet --no-deps --wheel-dir "$KIT" --config-settings "build-dir=$work" .
   "$pip" download --quiet --dest "$KIT" --only-binary=:all: --constraint requirements/test.txt pip "${WHEELS[@]}"
 
   # The other machine may lack these, or have older ones.
   mkdir "$KIT/lib"
-  ldd "$work/build/bin/torchvet-engine" | awk '/lib(stdc\+\+|gcc_s|atomic|hwy|tinfo)\./ { print $1, $3 }' |
+  ldd "$work/bin/torchvet-engine" | awk '/lib(stdc\+\+|gcc_s|atomic|hwy|tinfo)\./ { print $1, $3 }' |
     while read -r name path; do strip --strip-unneeded -o "$KIT/lib/$name" "$path"; done
   echo "$(du -sh "$KIT" | cut -f1) in .gpu-kit; copy it with the checkout, and run ./dev gpu there"
 }

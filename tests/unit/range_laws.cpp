@@ -62,6 +62,12 @@ TEST(DType, RoundsAsTheFormatDoes) {
   EXPECT_EQ(round_to(DType::Int64, -2.7), -2);
 }
 
+TEST(DType, KnowsComplexBFloat16) {
+  EXPECT_TRUE(is_complex(*parse_dtype("bcomplex32")));
+  EXPECT_EQ(limits(DType::BComplex32).digits, limits(DType::BFloat16).digits);
+  EXPECT_EQ(name_of(DType{45}), "dtype45");
+}
+
 TEST(DType, StepsThroughEveryFloat16) {
   size_t count = 0;
   // NOLINTNEXTLINE(*-float-loop-counter): the steps are exact
