@@ -287,7 +287,7 @@ OpFamily arithmetic() {
            .blame = 2})
           .risky(),
       OpSpec("lerp", interpolate).elementwise(),
-      OpSpec("nextafter", next_after).exact().zero_gradient(),
+      OpSpec("nextafter", next_after).exact(),
       pointwise("abs absolute",
                 {.value = [](double x) { return std::abs(x); }, .accuracy = Exact, .linear = true})
           .magnitude(),
