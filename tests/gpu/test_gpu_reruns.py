@@ -156,7 +156,8 @@ def test_confirms_the_numeric_cases_of_the_corpus(tmp_path):
         outcomes = list(pool.map(outcome, jobs))
     wrong = [str(one) for one in outcomes if one[1] != one[2] or one[3]]
     assert not wrong, "\n".join(wrong)
-    assert sum(bool(one[1]) for one in outcomes) >= 0.95 * len(jobs) > 0
+    # The CPU misses one case too; see docs/measurements.md.
+    assert sum(bool(one[1]) for one in outcomes) >= len(jobs) - 1 > 0
 
 
 @needs_cuda
