@@ -41,18 +41,16 @@ struct LaunchOf {
   Axis axes[kAxisCount];  // NOLINT(*-avoid-c-arrays)
 };
 using Launch = LaunchOf<56, 72>;
-/// Most launches have one operator's tensors, and a short argument is sent sooner.
-using ShortLaunch = LaunchOf<6, 10>;
+/// Most launches have one tensor, and a short argument is sent sooner.
+using ShortLaunch = LaunchOf<1, 4>;
 static_assert(sizeof(Launch) <= 4096);
 
 /// Calls `body` with the launch in the shortest form that holds it.
 template <typename Body>
 void with_shortest(const Launch& launch, Body body) {
-  if (launch.job_count > ShortLaunch::kMostJobs || launch.axis_count > ShortLaunch::kMostAxes)
-    return body(launch);
+  if (launch.job_count > 1 || launch.axis_count > ShortLaunch::kMostAxes) return body(launch);
   ShortLaunch brief{
-      launch.job_count, launch.axis_count, launch.tiles_per_block, launch.block_count, {}, {}};
-  std::memcpy(brief.jobs, launch.jobs, launch.job_count * sizeof(Job));
+      1, launch.axis_count, launch.tiles_per_block, launch.block_count, {launch.jobs[0]}, {}};
   std::memcpy(brief.axes, launch.axes, launch.axis_count * sizeof(Axis));
   body(brief);
 }

@@ -30,9 +30,8 @@ std::string actor_of(const Event& event) {
 std::string deed_of(const Origin& origin) {
   constexpr std::array kDeeds{"{0} gave {1}", "{0} got {1} that no watched operator had made",
                               "{0} was told to write {1}"};
-  return format(
-      origin.is_inferred() ? "{0} may have given {1}" : kDeeds.at(static_cast<size_t>(origin.kind)),
-      actor_of(origin.event), value_of(origin));
+  return format(kDeeds.at(static_cast<size_t>(origin.kind)), actor_of(origin.event),
+                value_of(origin));
 }
 
 Location place_of(const Event& event, Sites& sites) {
@@ -44,9 +43,7 @@ std::string describe_operand(const Sighting& operand) {
   const DType dtype = from_torch(operand.dtype);
   const std::string type =
       to_text(Type::tensor(dtype, Shape(operand.sizes.begin(), operand.sizes.end())));
-  if (!operand.seen) return type;
-  return format("{0} {1} {2}", type, operand.is_estimate ? "somewhere within" : "in",
-                describe(operand.seen->range(), dtype));
+  return operand.seen ? format("{0} in {1}", type, describe(operand.seen->range(), dtype)) : type;
 }
 
 void add_operands(const Origin& origin, Finding& finding) {
@@ -74,11 +71,6 @@ Incident blame(const Origin& origin, Sites& sites) {
   if (is_backward && event.site.id != kNoSite && event.site.caller != Caller::Engine)
     incident.finding.labels.push_back({sites.locate(event.site.id), "computed here in backward"});
   add_operands(origin, incident.finding);
-  if (origin.is_inferred()) {
-    incident.finding.notes.emplace_back(
-        "its result was not probed, but no operator before it could have failed; torchvet.trap() "
-        "probes every result");
-  }
   return incident;
 }
 

@@ -4,7 +4,6 @@
 
 #include <optional>
 #include <string>
-#include <tuple>
 
 #include "runtime/monitor/float_flags.h"
 #include "runtime/monitor/operator_traits.h"
@@ -37,24 +36,10 @@ struct Sighting {
   int index;  ///< In the lists of a foreach operator.
   std::optional<Summary> seen;
   std::optional<size_t> ticket;  ///< Where `seen` will be once the device's slots are read.
-  bool is_estimate = false;      ///< `seen` holds the elements, and may hold more.
 };
-
-/// An argument, as far as a bound on the result needs it.
-struct Term {
-  enum class Kind : uint8_t { Absent, Number, Operand, Other };
-
-  Kind kind = Kind::Absent;
-  uint32_t operand = 0;  ///< Among the event's.
-  double number = 0;     ///< For `Other`, the most that an element can be.
-};
-using Terms = llvm::SmallVector<Term, 3>;
 
 /// What a `trap` raises for.
 enum class Trap : uint8_t { Nothing, NaN, NaNAndInf };
-
-/// Tells apart the calls of one step, and is the same in the next: operator, line, is a derivative.
-using CallKey = std::tuple<const Traits*, SiteId, unsigned>;
 
 /// One call of an operator.
 struct Event {
@@ -64,9 +49,6 @@ struct Event {
   Summary literals;
   llvm::SmallVector<Sighting, 3> operands;
   llvm::SmallVector<Sighting, 1> results;
-  /// Both are set only if the result can be estimated.
-  Terms terms;
-  CallKey key;
 
   Site site;
   bool is_in_backward = false;  ///< That includes hooks, and what checkpointing runs again.

@@ -2,7 +2,6 @@
 
 #include <llvm/ADT/STLExtras.h>
 
-#include "runtime/monitor/growth.h"
 #include "runtime/probe.h"
 
 namespace torchvet::monitor {
@@ -10,8 +9,6 @@ namespace {
 
 /// A run without optimizer steps is settled after this many entries.
 constexpr size_t kMostWaiting = 1 << 15;
-/// For so many steps a call is probed after its estimate has come near to overflowing.
-constexpr uint64_t kWarySteps = 100;
 
 Bad worst_in(const Summary& summary) { return summary.nan ? Bad::NaN : Bad::Inf; }
 
@@ -32,52 +29,24 @@ OriginPtr Ledger::nan_origin(c10::ArrayRef<at::Tensor> tensors) {
   return nullptr;
 }
 
-const Sighting* Ledger::last_seen(const c10::StorageImpl* storage) const {
-  const auto known = readings_.find(storage);
-  return trusts_readings_ && known != readings_.end() ? &known->second : nullptr;
-}
-
-void Ledger::look(c10::ArrayRef<Glance> glances) {
-  using Need = Glance::Need;
-  for (const auto& [tensor, sighting, need] : glances) {
-    if (!is_deferred(*tensor)) sighting->seen = probe(*tensor);
+Sighting Ledger::look(const at::Tensor& tensor, int index, bool may_recall) {
+  Sighting sighting(tensor, index);
+  if (!is_deferred(tensor)) {
+    sighting.seen = probe(tensor);
+    return sighting;
   }
-  const auto* first = llvm::find_if(glances, [](auto& one) { return !one.sighting->seen; });
-  if (first == glances.end() || is_capturing(*first->tensor)) return;
-
+  if (is_capturing(tensor)) return sighting;
   const std::scoped_lock lock(mutex_);
-  c10::SmallVector<at::Tensor, 4> probed;
-  for (const auto& [tensor, sighting, need] : glances) {
-    if (sighting->seen) continue;
-    const Sighting* known = last_seen(sighting->key());
-    if (known != nullptr && known->dtype == sighting->dtype) {
-      const bool is_exact = sighting->fills_storage && !known->is_estimate;
-      if (need == Need::Bound || (need == Need::Reading && is_exact)) {
-        sighting->ticket = known->ticket;
-        sighting->is_estimate = !is_exact;
-        continue;
-      }
-    }
-    sighting->ticket = first_ticket_ + queue_.size() + probed.size();
-    sighting->is_estimate = need == Need::Estimate;
-    // An estimate takes the place of an empty reading.
-    probed.push_back(sighting->is_estimate ? at::Tensor() : *tensor);
-    if (!sighting->fills_storage) continue;
-    readings_.erase(sighting->key());
-    readings_.try_emplace(sighting->key(), *sighting);
+  const auto known = sighting.fills_storage ? readings_.find(sighting.key()) : readings_.end();
+  if (may_recall && trusts_readings_ && known != readings_.end() &&
+      known->second.dtype == sighting.dtype) {
+    sighting.ticket = known->second.ticket;
+    return sighting;
   }
-  queue_.push(probed);
-}
-
-bool Ledger::knows(c10::ArrayRef<at::Tensor> tensors) {
-  const std::scoped_lock lock(mutex_);
-  return llvm::all_of(tensors, [&](auto& one) { return last_seen(storage_of(one)) != nullptr; });
-}
-
-bool Ledger::can_estimate(const CallKey& call) {
-  const std::scoped_lock lock(mutex_);
-  const auto from = estimated_from_.find(call);
-  return from != estimated_from_.end() && from->second <= settlements_;
+  sighting.ticket = first_ticket_ + queue_.push(tensor);
+  if (known != readings_.end()) readings_.erase(known);
+  if (sighting.fills_storage) readings_.try_emplace(sighting.key(), sighting);
+  return sighting;
 }
 
 void Ledger::forget_readings(c10::ArrayRef<at::Tensor> written) {
@@ -154,16 +123,14 @@ void Ledger::add(Entry entry, bool is_deferred, std::unique_lock<std::mutex>& lo
     return;
   }
   Calls calls;
-  Readings none;
-  std::visit([&](auto& one) { apply(one, none, calls); }, entry);
+  std::visit([&](auto& one) { apply(one, {}, calls); }, entry);
   if (waiting_.empty()) origins_.sweep();
   lock.unlock();
   for (const auto& call : calls) call();
 }
 
 void Ledger::settle(std::unique_lock<std::mutex>& lock) {
-  Readings readings = queue_.read();
-  ++settlements_;
+  const std::vector<Reading> readings = queue_.read();
   Calls calls;
   for (Entry& entry : waiting_) std::visit([&](auto& one) { apply(one, readings, calls); }, entry);
   waiting_.clear();
@@ -175,19 +142,18 @@ void Ledger::settle(std::unique_lock<std::mutex>& lock) {
   for (const auto& call : calls) call();
 }
 
-void Ledger::apply(Event& event, Readings& readings, Calls& calls) {
+void Ledger::apply(Event& event, const std::vector<Reading>& readings, Calls& calls) {
   for (Sighting& tensor : llvm::concat<Sighting>(event.operands, event.results)) {
     if (!tensor.ticket) continue;
     // Another thread may have settled while this call ran.
     if (*tensor.ticket < first_ticket_) return;
     tensor.seen = readings.at(*tensor.ticket - first_ticket_).summary;
   }
-  if (!event.terms.empty()) estimate(event, readings);
   const OriginPtr birth = origins_.follow(event);
   if (event.derivative.empty()) trap(birth, calls);
   if (!event.is_in_backward) return;
   for (const Sighting& result : event.results) {
-    if (result.is_estimate || (result.seen && result.seen->is_finite())) continue;
+    if (result.seen && result.seen->is_finite()) continue;
     // A sparse result has no storage to follow.
     const bool is_lost = result.key() == nullptr && !event.operands.empty();
     for (const Bad bad : {Bad::Inf, Bad::NaN}) {
@@ -198,20 +164,12 @@ void Ledger::apply(Event& event, Readings& readings, Calls& calls) {
   }
 }
 
-void Ledger::estimate(Event& event, Readings& readings) {
-  Sighting& result = event.results[0];
-  const Summary values = estimate_result(event);
-  if (result.is_estimate)
-    result.seen = readings.at(*result.ticket - first_ticket_).summary = values;
-  uint64_t& from = estimated_from_[event.key];
-  if (!has_headroom(values, result.dtype)) from = settlements_ + kWarySteps;
-}
-
-void Ledger::apply(Allocation& allocation, Readings& /*readings*/, Calls& /*calls*/) {
+void Ledger::apply(Allocation& allocation, const std::vector<Reading>& /*readings*/,
+                   Calls& /*calls*/) {
   origins_.mark_uninitialised(allocation.tensor);
 }
 
-void Ledger::apply(DerivativeEnd& end, Readings& /*readings*/, Calls& calls) {
+void Ledger::apply(DerivativeEnd& end, const std::vector<Reading>& /*readings*/, Calls& calls) {
   for (const Bad bad : {Bad::NaN, Bad::Inf}) {
     for (const Sighting& tensor : end.survivors) {
       const OriginPtr origin = origins_.of(tensor, bad);
@@ -221,7 +179,7 @@ void Ledger::apply(DerivativeEnd& end, Readings& /*readings*/, Calls& calls) {
   }
 }
 
-void Ledger::apply(Expectation& expectation, Readings& readings, Calls& calls) {
+void Ledger::apply(Expectation& expectation, const std::vector<Reading>& readings, Calls& calls) {
   std::vector<Outcome> outcomes;
   outcomes.reserve(expectation.tensors.size());
   for (const Sighting& tensor : expectation.tensors) {

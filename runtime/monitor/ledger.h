@@ -19,20 +19,6 @@ struct Outcome {
   OriginPtr origin;
 };
 
-/// What a call has to know of a tensor on a device. One on the CPU is always probed.
-struct Glance {
-  enum class Need : uint8_t {
-    Probe,     ///< As it is now.
-    Reading,   ///< One from since its last write will do.
-    Bound,     ///< So will an estimate, or what is known of its whole storage.
-    Estimate,  ///< It is a result, which its event's operands will bound.
-  };
-
-  const at::Tensor* tensor;
-  Sighting* sighting;
-  Need need;
-};
-
 /// The record of one thread's calls and of their backward. Entries about CPU tensors are settled
 /// at once. Those about a device's wait, in order, until its slots are read.
 ///
@@ -49,12 +35,8 @@ class Ledger {
   bool suspects(c10::ArrayRef<at::Tensor> tensors);
   OriginPtr nan_origin(c10::ArrayRef<at::Tensor> tensors);
 
-  /// Fills in the sightings or their tickets. What has to be probed on a device takes one launch.
-  void look(c10::ArrayRef<Glance> glances);
-  /// Whether each has a reading or an estimate from since its last write.
-  bool knows(c10::ArrayRef<at::Tensor> tensors);
-  /// Whether the call's estimates have lately been far from overflowing.
-  bool can_estimate(const CallKey& call);
+  /// Probes the tensor as it is now. `may_recall` allows a reading from since its last write.
+  Sighting look(const at::Tensor& tensor, int index, bool may_recall);
   void forget_readings(c10::ArrayRef<at::Tensor> written);
   /// Until the next `settle`. Compiled kernels write to tensors without a call.
   void distrust_readings() { trusts_readings_ = false; }
@@ -93,17 +75,14 @@ class Ledger {
     Judge judge;
   };
   using Entry = std::variant<Event, Allocation, DerivativeEnd, Expectation>;
-  using Readings = std::vector<Reading>;
   using Calls = std::vector<std::function<void()>>;
 
   void add(Entry entry, bool is_deferred, std::unique_lock<std::mutex>& lock);
   void settle(std::unique_lock<std::mutex>& lock);
-  void apply(Event& event, Readings& readings, Calls& calls);
-  void apply(Allocation& allocation, Readings& readings, Calls& calls);
-  void apply(DerivativeEnd& end, Readings& readings, Calls& calls);
-  void apply(Expectation& expectation, Readings& readings, Calls& calls);
-  const Sighting* last_seen(const c10::StorageImpl* storage) const;
-  void estimate(Event& event, Readings& readings);
+  void apply(Event& event, const std::vector<Reading>& readings, Calls& calls);
+  void apply(Allocation& allocation, const std::vector<Reading>& readings, Calls& calls);
+  void apply(DerivativeEnd& end, const std::vector<Reading>& readings, Calls& calls);
+  void apply(Expectation& expectation, const std::vector<Reading>& readings, Calls& calls);
   void trap(const OriginPtr& birth, Calls& calls) const;
 
   std::function<void(const Origin&)> on_trapped_;
@@ -119,9 +98,6 @@ class Ledger {
   std::vector<Entry> waiting_;
   llvm::DenseMap<const c10::StorageImpl*, Sighting> readings_;
   std::atomic<bool> trusts_readings_ = true;
-  uint64_t settlements_ = 0;
-  /// The settlement from which on each call's result is estimated.
-  llvm::DenseMap<CallKey, uint64_t> estimated_from_;
 };
 
 }  // namespace torchvet::monitor

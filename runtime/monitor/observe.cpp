@@ -12,7 +12,6 @@
 
 #include "bridge/operators.h"
 #include "runtime/monitor/account.h"
-#include "runtime/monitor/growth.h"
 #include "runtime/monitor/monitor.h"
 #include "runtime/probe.h"
 
@@ -20,8 +19,6 @@ namespace torchvet::monitor {
 namespace {
 
 using Kind = Traits::Kind;
-using Need = Glance::Need;
-using Glances = c10::SmallVector<Glance, 4>;
 using Node = torch::autograd::Node;
 
 /// These compute nothing, and are half of a small model's calls.
@@ -90,27 +87,20 @@ class Call {
     return is_plain;
   }
 
-  void before(c10::ArrayRef<c10::IValue> arguments) {
+  void before() {
     if (op_.seeds_backward && monitor_->is_watched()) check_loss();
     is_suspect_ =
         !literals_.is_finite() || ledger_.suspects(operands_.all) || ledger_.suspects(results_.all);
-    if (can_be_estimated()) {
-      terms_ = terms_of(op_, arguments, operands_.all);
-      estimates_ = ledger_.can_estimate(key());
-    }
     if (op_.kind != Kind::Computes) return;
     uses_flags_ = can_use_flags();
     if (uses_flags_) {
       FloatFlags::take();
     } else if (!results_.all.empty()) {
       overwritten_.resize(operands_.all.size());
-      Glances glances;
-      for (const auto& [operand, index, sighting] :
-           std::views::zip(operands_.all, operands_.indices, overwritten_)) {
-        if (results_.share_storage_with(operand))
-          glances.push_back({&operand, &sighting.emplace(operand, index), need_of_operands()});
+      for (size_t i = 0; i < operands_.all.size(); ++i) {
+        if (results_.share_storage_with(operands_.all[i]))
+          overwritten_[i] = ledger_.look(operands_.all[i], operands_.indices[i], true);
       }
-      ledger_.look(glances);
     }
   }
 
@@ -221,21 +211,6 @@ class Call {
     });
   }
 
-  /// A trap reports harmless births too, and so has to see each one.
-  bool can_be_estimated() const {
-    const auto& operands = operands_.all;
-    return op_.growth != nullptr && llvm::any_of(operands, is_deferred) &&
-           monitor_->trap() == Trap::Nothing && literals_.is_finite() && !has_hidden_operand_ &&
-           llvm::all_of(operands, is_estimable);
-  }
-
-  CallKey key() {
-    const bool derivative = is_derivative();
-    return {&op_, derivative ? site_of_node() : site().id, derivative};
-  }
-
-  Need need_of_operands() const { return estimates_ ? Need::Bound : Need::Reading; }
-
   void check_loss() {
     if (operands_.all.empty()) return;
     const at::Tensor& loss = operands_.all[0];
@@ -261,46 +236,26 @@ class Call {
     // On a device this runs for every call, and most of backward has no line of its own.
     if (!deferred || !derivative) event.site = site();
 
-    // A plain copy is estimated only where that takes no probe.
-    if (!terms_.empty() && results_.all.size() == 1 && is_deferred(results_.all[0]) &&
-        is_estimable(results_.all[0]) && (computes || ledger_.knows(operands_.all))) {
-      event.terms = std::move(terms_);
-      event.key = key();
-    } else {
-      estimates_ = false;
-    }
-    Glances glances;
-    list_results(event, deferred, glances);
-    if (!deferred) ledger_.look(std::exchange(glances, {}));
-    const auto is_bad = [](const Sighting& result) { return !result.seen->is_finite(); };
-    if (deferred || llvm::any_of(event.results, is_bad)) list_operands(event, glances);
-    ledger_.look(glances);
-    if (ledger_.enter(std::move(event), deferred)) keep_derivative_open();
-  }
-
-  void list_results(Event& event, bool deferred, Glances& glances) const {
-    const bool matters = event.computes || estimates_ || !deferred || op_.kind == Kind::Adopts ||
-                         (!event.derivative.empty() && event.trap != Trap::Nothing);
-    event.results.reserve(results_.all.size());
+    const bool probes_results = computes || !deferred || op_.kind == Kind::Adopts ||
+                                (derivative && event.trap != Trap::Nothing);
+    bool is_bad = deferred;
     for (const auto& [result, index] : std::views::zip(results_.all, results_.indices)) {
-      Sighting& sighting = event.results.emplace_back(result, index);
-      if (matters)
-        glances.push_back({&result, &sighting, estimates_ ? Need::Estimate : Need::Probe});
+      event.results.push_back(probes_results ? ledger_.look(result, index, false)
+                                             : Sighting(result, index));
+      is_bad = is_bad || !event.results.back().seen->is_finite();
     }
-  }
-
-  void list_operands(Event& event, Glances& glances) const {
-    event.operands.reserve(operands_.all.size());
-    for (size_t i = 0; i < operands_.all.size(); ++i) {
+    for (size_t i = 0; is_bad && i < operands_.all.size(); ++i) {
       const at::Tensor& operand = operands_.all[i];
+      const int index = operands_.indices[i];
       if (i < overwritten_.size() && overwritten_[i]) {
         event.operands.push_back(*overwritten_[i]);
-        continue;
+      } else if (computes && !results_.share_storage_with(operand)) {
+        event.operands.push_back(ledger_.look(operand, index, true));
+      } else {
+        event.operands.emplace_back(operand, index);
       }
-      Sighting& sighting = event.operands.emplace_back(operand, operands_.indices[i]);
-      if ((event.computes || !event.terms.empty()) && !results_.share_storage_with(operand))
-        glances.push_back({&operand, &sighting, event.computes ? need_of_operands() : Need::Bound});
     }
+    if (ledger_.enter(std::move(event), deferred)) keep_derivative_open();
   }
 
   void keep_derivative_open() {
@@ -319,12 +274,10 @@ class Call {
   Tensors results_;
   std::vector<std::optional<Sighting>> overwritten_;
   Summary literals_;
-  Terms terms_;
   std::optional<Site> site_;
   bool is_suspect_ = false;
   bool has_hidden_operand_ = false;
   bool uses_flags_ = false;
-  bool estimates_ = false;
 };
 
 /// A thread of autograd's serves the thread that made the node, or that it served last.
@@ -350,15 +303,15 @@ void observe(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack* sta
   const Traits& traits = traits_of(op);
   Call call(monitor, traits, node.get());
   const bool is_inert = traits.kind == Kind::Inert;
-  const auto arguments = torch::jit::last(*stack, traits.arguments.size());
-  if (!is_inert && !call.take_arguments(arguments)) return run();
+  if (!is_inert && !call.take_arguments(torch::jit::last(*stack, traits.arguments.size())))
+    return run();
 
   const Unmonitored inner_calls;
   if (node) monitor->has_seen_backward.store(true, std::memory_order_relaxed);
   if (progress.open_derivative != node.get()) end_derivative(*monitor);
   // The user's own dispatch modes must not see the probes.
   std::optional<c10::impl::ExcludeDispatchKeyGuard> plain(std::in_place, c10::python_ks);
-  if (!is_inert) call.before(arguments);
+  if (!is_inert) call.before();
   plain.reset();
   try {
     run();

@@ -11,7 +11,6 @@
 #include "bridge/interception.h"
 #include "ir/op_table.h"
 #include "ir/text.h"
-#include "runtime/monitor/growth.h"
 
 namespace torchvet::monitor {
 namespace {
@@ -71,8 +70,7 @@ Traits describe(const c10::OperatorHandle& op) {
         is_statistic || (argument.alias_info() != nullptr && argument.alias_info()->isWrite());
     const bool is_replaced = argument.is_out() || (is_written && traits.arguments.empty() &&
                                                    has_word(kOverwriting, base));
-    const bool is_number = has_word("Scalar Scalar? float float?", argument.type()->str());
-    traits.arguments.push_back({!is_replaced, is_written, is_number});
+    traits.arguments.push_back({!is_replaced, is_written});
   }
   const bool writes = llvm::any_of(traits.arguments, [](auto use) { return use.is_written; });
   traits.kind = kind_of(op, library, base, writes);
@@ -83,9 +81,6 @@ Traits describe(const c10::OperatorHandle& op) {
     traits.arithmetic = Arithmetic::LibTorch;
   if (library == "aten" && has_word(kMatrixArithmetic, base))
     traits.arithmetic = Arithmetic::MatrixLibrary;
-  // An `out_dtype` shifts the arguments.
-  if (library == "aten" && !traits.is_per_index && !schema.argumentIndexWithName("out_dtype"))
-    traits.growth = traits.kind == Kind::Copies ? growth_of_copies() : growth_of(base);
   traits.seeds_backward = schema.name() == "aten::ones_like";
   traits.updates_scale = schema.name() == "aten::_amp_update_scale_";
   return traits;

@@ -11,8 +11,6 @@ class OperatorHandle;
 
 namespace torchvet::monitor {
 
-struct Growth;
-
 /// Whose code does an operator's work, if that is plain IEEE arithmetic, which `FloatFlags` sees.
 /// Functions such as `log` and `sqrt` return NaN without raising a flag.
 enum class Arithmetic : uint8_t { Unknown, LibTorch, MatrixLibrary };
@@ -30,14 +28,12 @@ struct Traits {
   struct Use {
     bool is_read = true;
     bool is_written = false;
-    bool is_number = false;  ///< To compute with, unlike a size or an axis.
   };
 
   std::string name;  ///< As users write it: "log", "my_library::kernel".
   Kind kind = Kind::Computes;
   llvm::SmallVector<Use, 8> arguments;
   Arithmetic arithmetic = Arithmetic::Unknown;
-  const Growth* growth = nullptr;  ///< Null if only a probe can tell that its result is finite.
   /// Its lists run side by side, and their elements have nothing to do with each other.
   bool is_per_index = false;
   /// `backward()` calls it on the loss.

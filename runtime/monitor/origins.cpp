@@ -12,8 +12,7 @@ using Kind = Origin::Kind;
 constexpr size_t kSweepEvery = 64;
 
 bool tells_more(const Origin& one, const Origin& other) {
-  return std::tuple(one.is_inferred(), one.kind, one.event.clock) <
-         std::tuple(other.is_inferred(), other.kind, other.event.clock);
+  return std::pair(one.kind, one.event.clock) < std::pair(other.kind, other.event.clock);
 }
 
 bool feeds(const Sighting& operand, const Sighting& result) {

@@ -29,8 +29,6 @@ struct Origin {
   OriginPtr fed_by;         ///< For a NaN that was born of an infinity.
   bool has_spread = false;  ///< What was written has since been computed with.
 
-  /// No probe saw the call's result, which could have been bad by its estimate.
-  bool is_inferred() const { return kind == Kind::Born && event.results[0].is_estimate; }
   /// Rather than in another process, say.
   bool is_made_here() const {
     return kind == Kind::Born || (kind == Kind::Arrived && !event.is_in_backward);

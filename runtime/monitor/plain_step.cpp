@@ -23,9 +23,7 @@ void end_plain_step(Monitor& monitor, c10::ArrayRef<at::Tensor> weights) {
   if (!flags.any()) return;
   static const Traits kStep{.name = "optimizer.step"};
   const auto look = [&](const at::Tensor& tensor) {
-    Sighting sighting(tensor);
-    monitor.ledger.look(Glance{&tensor, &sighting, Glance::Need::Probe});
-    return sighting;
+    return monitor.ledger.look(tensor, Sighting::kNoIndex, false);
   };
   for (const at::Tensor& weight : weights) {
     if (!weight.grad().defined()) continue;
