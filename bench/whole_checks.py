@@ -77,7 +77,7 @@ def time_meta_llama(folder: Path) -> Cost:
     with torch.device("meta"):
         # The default configuration is that of Llama 2 with 7 billion parameters.
         config = transformers.LlamaConfig(use_cache=False)
-        model = zoo.OwnLoss(transformers.LlamaForCausalLM(config))  # type: ignore[no-untyped-call]
+        model = zoo.OwnLoss(transformers.LlamaForCausalLM(config))
         tokens = torch.zeros(1, config.max_position_embeddings, dtype=torch.long)
         path = harness.save(model, (tokens, tokens.clone()), "export", folder)
     (cost,) = best_costs([[harness.BIN / "torchvet", "check", path]], folder)
