@@ -43,7 +43,8 @@ constexpr std::array<Entry, 15> kEntries{{
 
 const Entry& entry_of(DType dtype) {
   if (dtype <= DType::Bool) return kEntries[static_cast<size_t>(dtype)];
-  return kEntries[dtype == DType::BFloat16 ? 12 : dtype == DType::BComplex32 ? 13 : 14];
+  const auto* named = std::ranges::find(kEntries, dtype, &Entry::dtype);
+  return named != kEntries.end() ? *named : kEntries.back();
 }
 
 /// The distance between neighbouring values of a float dtype around `value`.
