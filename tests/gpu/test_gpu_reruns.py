@@ -132,7 +132,7 @@ def test_confirms_the_numeric_cases_of_the_corpus(tmp_path):
     """Each case in one of its forms, and at the lines at which the CPU confirms it."""
     kept = json.loads((FOLDER / "forms.json").read_text())
     jobs = []
-    for index, case in enumerate(corpus("forward", "backward")[:: 8 if ON_STAND_IN else 1]):
+    for index, case in enumerate(corpus("forward", "backward")):
         if forms := [form for form in FORMS if form in kept[case.name]]:
             path = case.save("Faulty", forms[index % len(forms)], tmp_path)
             torch.save(case.example(), example := tmp_path / f"{case.name}.example.pt")
